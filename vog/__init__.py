@@ -1,0 +1,1 @@
+"""Video object grounding with semantic roles."""

@@ -1,0 +1,3 @@
+from vog.cli import main
+
+main()

@@ -1,0 +1,122 @@
+"""Every setting of a run. The defaults are VOGNet on SPAT, at the released code's sizes."""
+
+import math
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from vog.errors import UserError
+
+STRATEGIES = ("svsq", "sep", "temp", "spat")
+MAX_CLIPS = 8
+
+
+@dataclass
+class DataConfig:
+    strategy: str = "spat"
+    clips: int = 4  # in a training group; SVSQ always has one
+    sampling: str = "cs+rnd"
+    proposals: str = "all"  # "gt5", or how many of each frame's best to keep
+    gather: str = "auto"  # under Ray Train: on the "worker", or as a Ray Data "stream"
+
+
+@dataclass
+class TransformerConfig:
+    layers: int = 1  # 0 leaves the transformer out
+    heads: int = 3
+    head_width: int | None = None  # width / heads, rounded up
+    relative_position: bool = True
+    dropout: float = 0.2
+
+
+@dataclass
+class ModelConfig:
+    word_width: int = 512
+    lstm_width: int = 1024
+    lstm_layers: int = 2
+    lstm_dropout: float = 0.1
+    role_width: int = 256
+    proposal_width: int = 256
+    segment_width: int = 256
+    classifier_width: int = 256
+    objects: TransformerConfig = field(default_factory=TransformerConfig)
+    multimodal: TransformerConfig = field(default_factory=TransformerConfig)
+
+
+@dataclass
+class TrainConfig:
+    epochs: int = 10
+    batch: int = 4  # queries per optimiser step, over all workers
+    accumulate: int = 1  # parts into which each worker cuts its share
+    lr: float = 1e-4
+    betas: list[float] = field(default_factory=lambda: [0.9, 0.99])
+    warmup_steps: int = 0
+    schedule: str = "constant"
+    precision: str = "auto"  # bf16 on a GPU that has it, else fp32
+    cuda_graphs: bool = True
+    checkpoint_steps: int | None = None
+    checkpoint_seconds: float = 600.0
+
+
+@dataclass
+class EvalConfig:
+    strategy: str | None = None  # as in training
+    clips: int = 4
+    sampling: str = "cs"
+    proposals: str | None = None  # as in training
+    threshold: float | None = None  # the paper's, by strategy and proposals
+    batch: int | None = None  # by the size of a group
+
+
+@dataclass
+class Config:
+    seed: int = 0
+    released: bool = False  # batch, label and weigh the loss as the authors' code does
+    data: DataConfig = field(default_factory=DataConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    eval: EvalConfig = field(default_factory=EvalConfig)
+
+    def __post_init__(self) -> None:
+        for keys, allowed, wanted in _RULES:
+            for key in keys.split():
+                value = attrgetter(key)(self)
+                if value is not None and not allowed(value):
+                    raise UserError(f"{key}={value} is not possible: it must be {wanted}.")
+
+
+def _one_of(keys: str, *choices: str) -> tuple:
+    return keys, choices.__contains__, "one of " + ", ".join(choices)
+
+
+def _both(name: str) -> str:
+    return f" model.objects.{name} model.multimodal.{name} "
+
+
+_RULES = [
+    _one_of("data.strategy eval.strategy", *STRATEGIES),
+    _one_of("data.sampling", "cs", "rnd", "cs+rnd"),
+    _one_of("eval.sampling", "cs", "rnd"),
+    _one_of("data.gather", "auto", "worker", "stream"),
+    _one_of("train.schedule", "constant", "cosine"),
+    _one_of("train.precision", "auto", "fp32", "bf16"),
+    ("data.clips eval.clips", lambda n: 1 <= n <= MAX_CLIPS, f"from 1 to {MAX_CLIPS}"),
+    (
+        "data.proposals eval.proposals",
+        lambda text: text in ("all", "gt5") or (text.isdecimal() and int(text) > 0),
+        "all, gt5 or a number of proposals",
+    ),
+    (
+        "model.word_width model.lstm_width model.lstm_layers model.role_width model.proposal_width "
+        "model.segment_width model.classifier_width train.epochs train.batch train.accumulate train.lr "
+        "train.checkpoint_steps train.checkpoint_seconds eval.batch" + _both("heads") + _both("head_width"),
+        lambda x: 0 < x < math.inf,
+        "above 0",
+    ),
+    ("seed train.warmup_steps" + _both("layers"), lambda n: 0 <= n < 2**32, "from 0 to 4294967295"),
+    ("model.lstm_dropout eval.threshold" + _both("dropout"), lambda p: 0 <= p < 1, "from 0 to below 1"),
+    (
+        "train.betas",
+        lambda pair: len(pair) == 2 and all(0 <= beta < 1 for beta in pair),
+        "two numbers from 0 to below 1",
+    ),
+]

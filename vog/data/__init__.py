@@ -1,0 +1,1 @@
+"""The store, contrastive sampling, the four strategies and batches."""

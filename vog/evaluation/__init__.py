@@ -1,0 +1,1 @@
+"""Box selection, metrics and thresholds."""

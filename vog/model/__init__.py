@@ -1,0 +1,1 @@
+"""ImgGrnd, VidGrnd and VOGNet as settings of one model."""
