@@ -1,0 +1,89 @@
+"""Acc, SAcc, Cons, VAcc and top1, for any number of thresholds at once."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vog.evaluation import verdicts
+from vog.evaluation.picks import RELEASED_ROLES, Picks
+
+if TYPE_CHECKING:
+    from vog.data.store import Store
+
+ROWS = ("paper", "released")
+METRICS = ("acc", "sacc", "cons", "vacc")
+_GT5 = 5
+
+
+def default_threshold(strategy: str, trained_proposals: int, evaluated_proposals: int) -> float:
+    """The paper's: 0.2 for GT5, 0.1 for P100, and 0.5 for a GT5 model on P100 (its appendix E)."""
+    if strategy in ("svsq", "sep"):
+        return 0.0
+    if evaluated_proposals <= _GT5:
+        return 0.2
+    return 0.5 if trained_proposals <= _GT5 else 0.1
+
+
+def score(store: "Store", picks: Picks, strategy: str, threshold: float) -> dict[str, Any]:
+    """`queries`, the four metrics under `paper` and under `released`, and `top1`, in percent."""
+    return score_thresholds(store, picks, strategy, [threshold])[0]
+
+
+def score_thresholds(
+    store: "Store", picks: Picks, strategy: str, thresholds: Sequence[float]
+) -> list[dict[str, Any]]:
+    percent = {
+        name: (100 * earned.sum(1) / possible.sum()).tolist()
+        for name, (earned, possible) in per_query(store, picks, strategy, thresholds).items()
+    }
+    return [
+        {
+            "queries": len(picks),
+            **{row: {metric: percent[f"{row}.{metric}"][t] for metric in METRICS} for row in ROWS},
+            "top1": percent["top1"][t],
+        }
+        for t in range(len(thresholds))
+    ]
+
+
+def per_query(
+    store: "Store", picks: Picks, strategy: str, thresholds: Sequence[float]
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For `paper.acc`, ..., `top1`: what each query earns [T, Q] and what it could earn [Q]."""
+    e = verdicts.Evidence(store, picks)
+    limits = np.array(thresholds, np.float32)[:, None]
+    _, first, roles = np.unique(e.owner, return_index=True, return_counts=True)
+
+    def over_roles(operation: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return operation.reduceat(values.astype(float), first, axis=1)
+
+    def agreement(codes: np.ndarray, ignored: np.ndarray | bool) -> tuple[np.ndarray, np.ndarray]:
+        same = over_roles(
+            np.minimum, (codes == codes[:, first[e.owner]]) & (codes != verdicts.NOWHERE) | ignored
+        )
+        return same, same * (codes[:, first] == picks.target)
+
+    credit, codes = verdicts.paper(e, strategy, limits)
+    cons, vacc = agreement(codes, False)
+    ones = np.ones(len(picks))
+    results = {
+        "paper.acc": (over_roles(np.add, credit), roles),
+        "paper.sacc": (over_roles(np.multiply, credit), ones),
+        "paper.cons": (cons, ones),
+        "paper.vacc": (vacc, ones),
+        "top1": (over_roles(np.add, verdicts.top1(e)[None]).repeat(len(limits), 0), roles),
+    }
+
+    # The authors' code never looks past the fifth role, and weighs each query by its groundable roles.
+    late = e.place >= RELEASED_ROLES
+    credit, codes = verdicts.released(e, strategy, limits)
+    right = over_roles(np.add, credit & ~late)
+    cons, vacc = agreement(codes, late)
+    weight = roles * ~late[first]
+    return results | {
+        "released.acc": (right, roles),
+        "released.sacc": ((right == roles) * roles, roles),
+        "released.cons": (cons * weight, roles),
+        "released.vacc": (vacc * weight, roles),
+    }
