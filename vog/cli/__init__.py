@@ -1,0 +1,101 @@
+"""The `vog` command. Each module of this package adds its commands in `register`."""
+
+import argparse
+import importlib
+import json
+import os
+import pkgutil
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from vog.errors import UserError
+
+GROUPS = {
+    "data": "make, describe and check stores",
+    "roles": "label semantic roles; train and score labellers",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    """Takes `key.sub=value` words from anywhere on the line, unless they are an option's value."""
+
+    takes_overrides = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if not self.takes_overrides:
+            return super().parse_known_args(args, namespace)
+        valued = {flag for action in self._actions if action.nargs != 0 for flag in action.option_strings}
+        overrides: list[str] = []
+        rest: list[str] = []
+        for previous, word in zip(["", *args], args, strict=False):
+            is_override = re.match(r"\w[\w.]*=", word) and previous not in valued
+            (overrides if is_override else rest).append(word)
+        parsed, unknown = super().parse_known_args(rest, namespace)
+        parsed.overrides = overrides
+        return parsed, unknown
+
+
+class Commands:
+    def __init__(self) -> None:
+        self.parser = _Parser(prog="vog", description="Video object grounding with semantic roles.")
+        self._groups = {"": self.parser.add_subparsers(required=True, metavar="COMMAND")}
+
+    def add(
+        self,
+        name: str,
+        *,
+        help: str,
+        example: str,
+        run: Callable[[argparse.Namespace], tuple[Any, str]],
+        overrides: bool = False,
+    ) -> argparse.ArgumentParser:
+        """Add `vog NAME`. `run` returns what is printed with `--json`, and what is printed without."""
+        group, _, leaf = name.rpartition(" ")
+        if group not in self._groups:
+            parent = self._groups[""].add_parser(group, help=GROUPS[group], description=GROUPS[group])
+            self._groups[group] = parent.add_subparsers(required=True, metavar="COMMAND")
+        settings = "Words of the form key.sub=value change settings.\n\n" if overrides else ""
+        parser = self._groups[group].add_parser(
+            leaf,
+            help=help,
+            description=help,
+            epilog=f"{settings}example:\n  {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        parser.takes_overrides = overrides
+        parser.add_argument("--json", action="store_true", help="print one JSON document")
+        parser.set_defaults(_command=run)
+        return parser
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Keep stdout for the result, whatever libraries and child processes print."""
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    commands = Commands()
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}").register(commands)
+    args = commands.parser.parse_args(argv)
+    try:
+        with _stdout_to_stderr():
+            document, text = args._command(args)
+    except UserError as error:
+        commands.parser.exit(2, f"vog: {error}\n")
+    except KeyboardInterrupt:
+        commands.parser.exit(130, "vog: interrupted\n")
+    print(json.dumps(document) if args.json else text)

@@ -1,0 +1,203 @@
+"""Read a store: its manifest, its tables of clips and queries, and the same as flat arrays."""
+
+import hashlib
+import re
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from vog import files
+from vog.data.schema import SPLITS, Clip, Layout, Query, Role
+from vog.data.shards import ShardReader, damaged
+from vog.errors import UserError
+
+FORMAT = {"format": "vog-store", "version": 1}
+MANIFEST, CLIPS, QUERIES = "manifest.json", "clips.parquet", "queries.parquet"
+
+_STRINGS = pa.list_(pa.string())
+_BOXES = [("boxes", pa.list_(pa.list_(pa.float32(), 4))), ("frames", pa.list_(pa.int32()))]
+CLIP_SCHEMA = pa.schema(
+    [
+        ("id", pa.string()),
+        ("source", pa.string()),
+        ("width", pa.float64()),
+        ("height", pa.float64()),
+        *_BOXES,
+        ("video", pa.string()),
+        ("times", pa.list_(pa.float64())),
+        ("shard", pa.string()),
+        ("offset", pa.int64()),
+        ("crc32", pa.int64()),
+    ]
+)
+QUERY_SCHEMA = pa.schema(
+    [
+        ("id", pa.string()),
+        ("clip", pa.string()),
+        ("split", pa.string()),
+        ("sentence", pa.string()),
+        (
+            "roles",
+            pa.list_(pa.struct([("name", pa.string()), ("words", _STRINGS), ("lemmas", _STRINGS), *_BOXES])),
+        ),
+        ("contrastive", _STRINGS),
+        ("random", _STRINGS),
+    ]
+)
+
+
+@dataclass
+class Roles:
+    """The A roles of all Q queries, in order. Item i of a ragged array is `[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: np.ndarray  # [Q + 1]
+    names: np.ndarray  # [A] str
+    word_offsets: np.ndarray  # [A + 1]
+    word_codes: np.ndarray  # into word_list
+    word_list: list[str]
+    lemma_offsets: np.ndarray  # [A + 1]
+    lemma_codes: np.ndarray  # into lemma_list
+    lemma_list: list[str]
+    box_offsets: np.ndarray  # [A + 1]
+    boxes: np.ndarray  # [G, 4] float32
+    frames: np.ndarray  # [G]
+
+
+@dataclass
+class Annotations:
+    """Every annotated box of all N clips, in file order."""
+
+    offsets: np.ndarray  # [N + 1]
+    boxes: np.ndarray  # [G, 4] float32
+    frames: np.ndarray  # [G]
+
+
+def _integers(array: pa.Array) -> np.ndarray:
+    return array.to_numpy(zero_copy_only=False).astype(np.int64)
+
+
+def _coded(lists: pa.ListArray) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    coded = lists.flatten().dictionary_encode()
+    return _integers(lists.offsets), _integers(coded.indices), coded.dictionary.to_pylist()
+
+
+def _boxes(boxes: pa.ListArray, frames: pa.ListArray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    corners = np.array(boxes.flatten().flatten()).reshape(-1, 4)
+    return _integers(boxes.offsets), corners, _integers(frames.flatten())
+
+
+def _read_manifest(url: str) -> dict[str, Any]:
+    if not files.exists(files.join(url, MANIFEST)):
+        raise UserError(
+            f"{url} is not a finished store: it has no {MANIFEST}. Check the path, or run the `vog data` "
+            "command that makes it to its end."
+        )
+    manifest = files.read_json(files.join(url, MANIFEST))
+    if not isinstance(manifest, dict) or any(manifest.get(key) != value for key, value in FORMAT.items()):
+        raise UserError(
+            f"{url} is not a store of version {FORMAT['version']}. Make it again with `vog data`."
+        )
+    return manifest
+
+
+class Store:
+    """An immutable data set. It pickles as its address, and a process opens each pickled store once."""
+
+    def __init__(self, url: str, manifest: dict[str, Any] | None = None) -> None:
+        self.url = files.absolute(url)
+        self.manifest = manifest or _read_manifest(self.url)
+        try:
+            self.id: str = self.manifest["id"]
+            self.layout = Layout(**self.manifest["layout"])
+            self.notes: dict[str, Any] = self.manifest["notes"]
+            self.vocabulary: list[str] | None = self.manifest["vocabulary"]
+            self.files: dict[str, dict[str, Any]] = self.manifest["files"]  # bytes and sha256, by path
+        except (KeyError, TypeError) as error:
+            raise damaged(files.join(self.url, MANIFEST), f"an entry is missing or wrong ({error})") from None
+
+    def __reduce__(self) -> tuple:
+        return _reopen, (self.url, self.id, self.files[CLIPS]["sha256"])
+
+    def _table(self, name: str) -> pa.Table:
+        url = files.join(self.url, name)
+        data = files.read(url)
+        if hashlib.sha256(data).hexdigest() != self.files[name]["sha256"]:
+            raise damaged(url, "its checksum is not the manifest's")
+        return pq.ParquetFile(pa.BufferReader(data)).read().combine_chunks()
+
+    @cached_property
+    def clips(self) -> pa.Table:
+        return self._table(CLIPS)
+
+    @cached_property
+    def queries(self) -> pa.Table:
+        return self._table(QUERIES)
+
+    @cached_property
+    def shards(self) -> ShardReader:
+        if stray := set(self.clips["shard"].unique().to_pylist()) - set(self.shard_names):
+            raise damaged(
+                files.join(self.url, CLIPS), f"it names {min(stray)}, which is not a shard of the store"
+            )
+        return ShardReader(self.url, self.layout, self.clips)
+
+    @property
+    def shard_names(self) -> list[str]:
+        return [name for name in self.files if re.fullmatch(r"shards/\w+\.arrow", name)]
+
+    @cached_property
+    def clip_ids(self) -> list[str]:
+        return self.clips["id"].to_pylist()
+
+    @cached_property
+    def clip_sizes(self) -> np.ndarray:
+        return np.stack([self.clips["width"], self.clips["height"]], 1).astype(np.float32)
+
+    @cached_property
+    def clip_sources(self) -> np.ndarray:
+        return _integers(self.clips["source"].combine_chunks().dictionary_encode().indices)
+
+    @cached_property
+    def query_clips(self) -> np.ndarray:
+        return _integers(pc.index_in(self.queries["clip"], self.clips["id"]).combine_chunks())
+
+    @cached_property
+    def roles(self) -> Roles:
+        lists = self.queries["roles"].combine_chunks()
+        name, words, lemmas, boxes, frames = lists.flatten().flatten()
+        names = np.array(name.to_pylist(), dtype=str)
+        return Roles(_integers(lists.offsets), names, *_coded(words), *_coded(lemmas), *_boxes(boxes, frames))
+
+    @cached_property
+    def annotations(self) -> Annotations:
+        return Annotations(
+            *_boxes(self.clips["boxes"].combine_chunks(), self.clips["frames"].combine_chunks())
+        )
+
+    def rows(self, split: str) -> np.ndarray:
+        """The queries of `split` that have a box."""
+        if split not in SPLITS:
+            raise UserError(f"There is no split {split!r}. Choose one of {', '.join(SPLITS)}.")
+        boxed = np.diff(self.roles.box_offsets[self.roles.offsets]) > 0
+        return np.flatnonzero(boxed & np.asarray(pc.equal(self.queries["split"], split), dtype=bool))
+
+    def query(self, row: int) -> Query:
+        (record,) = self.queries.slice(int(row), 1).to_pylist()
+        return Query(**record | {"roles": [Role(**role) for role in record["roles"]]})
+
+    def clip(self, row: int) -> Clip:
+        (record,) = self.clips.slice(int(row), 1).to_pylist()
+        return Clip(**{field.name: record[field.name] for field in fields(Clip)})
+
+
+@lru_cache(4)
+def _reopen(url: str, store_id: str, clips_checksum: str) -> Store:
+    store = Store(url)
+    if (store.id, store.files[CLIPS]["sha256"]) != (store_id, clips_checksum):
+        raise UserError(f"{url} was changed while it was in use. Run the command again.")
+    return store

@@ -1,0 +1,195 @@
+"""Local paths and s3:// URLs, both as strings. A storage fault becomes a message that names its cause."""
+
+import errno
+import json
+import os
+import re
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from vog.errors import UserError
+
+# botocore doubles a random wait up to 20 s, so these attempts outlast an outage of a minute or so.
+S3_ATTEMPTS = 12
+
+
+class StorageError(UserError):
+    """The disk or the S3 server failed or refused."""
+
+
+def is_local(url: str) -> bool:
+    return "://" not in url
+
+
+def absolute(url: str | os.PathLike[str]) -> str:
+    url = os.fspath(url)
+    if re.fullmatch(r"s3://[\w.-]+(/.*)?", url):
+        return url.rstrip("/")
+    if not url or not is_local(url):
+        # The URL is not repeated, since it may hold a password.
+        raise UserError(
+            "A location must be a local path or s3://BUCKET/PATH, with credentials in the standard AWS settings."
+        )
+    return str(Path(url).expanduser().resolve())
+
+
+def join(url: str, *parts: str) -> str:
+    return "/".join([url.rstrip("/"), *parts])
+
+
+def filesystem(url: str) -> tuple[Any, str]:
+    """The fsspec file system of `url`, and its path there."""
+    import fsspec
+
+    url = absolute(url)
+    if is_local(url):
+        return fsspec.filesystem("file"), url
+    retries = {"mode": "legacy", "total_max_attempts": int(os.environ.get("AWS_MAX_ATTEMPTS", S3_ATTEMPTS))}
+    s3 = fsspec.filesystem(
+        "s3",
+        endpoint_url=os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"),
+        use_listings_cache=False,  # other processes write there too
+        config_kwargs={"retries": retries, "max_pool_connections": 64},
+    )
+    return s3, url.removeprefix("s3://")
+
+
+@contextmanager
+def explained(url: str, verb: str = "read") -> Iterator[None]:
+    """Turn a failure of the storage behind `url` into a StorageError."""
+    try:
+        yield
+    except Exception as error:
+        botocore = sys.modules.get("botocore.exceptions")
+        if not isinstance(error, (OSError, botocore.BotoCoreError) if botocore else OSError):
+            raise
+        # The server's own text can quote the access key, so it stays out of tracebacks too.
+        raise StorageError(f"Cannot {verb} {url}: {_cause(error, url)}") from None
+
+
+def s3_code(error: Exception) -> str | None:
+    """The server's name for the failure that s3fs reports as `error`."""
+    return (getattr(error.__cause__, "response", None) or {}).get("Error", {}).get("Code")
+
+
+def _cause(error: Exception, url: str) -> str:
+    code = s3_code(error)
+    if code == "NoSuchBucket":
+        return "the bucket does not exist. Check its name and AWS_ENDPOINT_URL, or create it."
+    if isinstance(error, FileNotFoundError):
+        return "it does not exist. Check the path."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "the disk is full. Free some space and run the command again."
+    if is_local(url):
+        return f"{getattr(error, 'strerror', None) or error}."
+    kind = type(error).__name__
+    if isinstance(error, PermissionError) or "Credential" in kind:
+        return (
+            f"S3 credentials are missing or were refused ({code or kind}). Check AWS_ACCESS_KEY_ID and "
+            "AWS_SECRET_ACCESS_KEY, AWS_PROFILE or the node's role, and the bucket's policy."
+        )
+    return f"the S3 request failed ({code or kind}). Check the URL, the server and AWS_ENDPOINT_URL."
+
+
+def exists(url: str) -> bool:
+    fs, path = filesystem(url)
+    with explained(url):
+        return fs.exists(path)
+
+
+def sizes(url: str) -> dict[str, int]:
+    """The size in bytes of each entry of a folder, by name. A folder that does not exist is empty."""
+    fs, path = filesystem(url)
+    with explained(url):
+        try:
+            entries = fs.ls(path, detail=True)
+        except FileNotFoundError:
+            return {}
+    return {entry["name"].rpartition("/")[2]: entry["size"] for entry in entries if entry["name"][-1] != "/"}
+
+
+def listdir(url: str) -> list[str]:
+    return sorted(sizes(url))
+
+
+def read(url: str) -> bytes:
+    fs, path = filesystem(url)
+    with explained(url):
+        return fs.cat_file(path)
+
+
+@contextmanager
+def create(url: str) -> Iterator[IO[bytes]]:
+    """Stream into a file that appears whole or not at all."""
+    fs, path = filesystem(url)
+    with explained(url, "write"):
+        if not is_local(url):
+            with tempfile.NamedTemporaryFile() as spool:
+                yield spool
+                spool.flush()
+                fs.put_file(spool.name, path)
+            return
+        target = Path(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            with partial.open("w+b") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write(url: str, data: bytes) -> None:
+    with create(url) as file:
+        file.write(data)
+
+
+def remove(url: str) -> None:
+    """Remove a file, or a folder with all that it holds, if it exists."""
+    fs, path = filesystem(url)
+    with explained(url, "remove"):
+        if not is_local(url):
+            for key in fs.find(path):  # s3fs's rm would read [ and * as a pattern
+                fs.rm_file(key)
+        elif fs.exists(path):
+            fs.rm(path, recursive=True)
+
+
+def read_text(url: str) -> str:
+    try:
+        return read(url).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f"{url} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+
+
+def _parse(text: str, where: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{where} is not valid JSON: {error}.") from None
+
+
+def read_json(url: str) -> Any:
+    return _parse(read_text(url), url)
+
+
+def write_json(url: str, document: Any) -> None:
+    write(url, json.dumps(document, indent=1).encode() + b"\n")
+
+
+def read_jsonl(url: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The line number and object of each line that is not blank."""
+    for number, line in enumerate(read_text(url).split("\n"), 1):
+        if line.strip():
+            record = _parse(line, f"{url}, line {number}")
+            if not isinstance(record, dict):
+                raise UserError(f"{url}, line {number} is not a JSON object. Write one {{...}} on each line.")
+            yield number, record

@@ -1,0 +1,84 @@
+"""Connect to Ray, or start a private one."""
+
+import logging
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+from vog.errors import UserError
+
+# Ray's processes read these as they start. A user's own value wins.
+WORKER_ENVIRONMENT = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # each report() waits for the next check, 2 s by default
+    "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
+}
+_PRIVATE_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's one switch for listening on loopback, also on Linux
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
+# Given a token, Ray writes none to ~/.ray. It reads the token once, so a process keeps the same one.
+_TOKEN = secrets.token_hex(32)
+_private = False
+
+
+def is_private() -> bool:
+    """Whether the current Ray was started by `ray_session`, on this machine alone."""
+    return _private
+
+
+def user_error(error: BaseException | None) -> UserError | None:
+    """The user's mistake behind a failed Ray task, data set or training run, if that was its cause."""
+    if error is None:
+        return None
+    if isinstance(error, UserError) and not hasattr(
+        error, "cause"
+    ):  # Ray's wrappers inherit from their cause
+        return error
+    inner = [getattr(error, "cause", None), *getattr(error, "worker_failures", {}).values(), error.__cause__]
+    return next(filter(None, map(user_error, inner)), None)
+
+
+def _start_private(cpus: int | None, stack: ExitStack) -> None:
+    stack.enter_context(mock.patch.dict(os.environ, {"RAY_AUTH_TOKEN": _TOKEN} | _PRIVATE_ENVIRONMENT))
+    import ray
+    from ray._private import node, ray_constants
+
+    stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+    stack.enter_context(mock.patch(f"{__name__}._private", True))
+    # Without its dashboard, the API server's only job is usage statistics, and it asks the cloud metadata
+    # addresses about its host even when they are off. Ray has no setting that leaves it out.
+    with mock.patch.object(node.Node, "start_api_server"):
+        ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR)
+
+
+@contextmanager
+def ray_session(cpus: int | None = None) -> Iterator[None]:
+    """Use the Ray that is initialised, or the one at RAY_ADDRESS (as in a job), or else a private one."""
+    for name, value in WORKER_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    import ray
+
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            if os.environ.get("RAY_ADDRESS"):
+                ray.init(logging_level=logging.ERROR)
+            else:
+                _start_private(cpus, stack)
+            stack.callback(ray.shutdown)
+            _quiet_data()
+        try:
+            yield
+        except Exception as error:
+            if (cause := user_error(error)) and cause is not error:
+                raise cause from None
+            raise
+
+
+def _quiet_data() -> None:
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # what fails is raised as well
