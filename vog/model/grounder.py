@@ -1,0 +1,131 @@
+"""The model of paper 3.2. With no transformer it is ImgGrnd, with the first VidGrnd, with both VOGNet.
+
+Axes: B queries, C clips, F frames, P proposals, K role slots, R scored roles, and after a strategy has
+placed the clips, T frames of N proposals.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from vog.config import ModelConfig
+from vog.data.batch import Batch
+from vog.data.strategies import is_joined, to_clips, to_frames, to_scenes
+from vog.model.lstm import run_bilstm
+from vog.model.ops import Linear, dropout, linear
+from vog.model.transformer import MultiModalTransformer, ObjectTransformer
+
+
+class Logits(NamedTuple):
+    roles: Tensor  # [R, C, F, P]
+    verbs: Tensor | None  # [B, C], where the clips are seen separately and the model has a verb score
+
+
+class Classifier(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.hidden, self.logit = Linear(width, hidden), Linear(hidden, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.logit(self.hidden(x).relu()).squeeze(-1)
+
+    def pairs(self, objects: Tensor, roles: Tensor, query: Tensor) -> Tensor:
+        """The logits [R, T, N] of [proposal | role] pairs, without making the pairs."""
+        of_objects, of_roles = self.hidden.weight.split([objects.shape[-1], roles.shape[-1]], 1)
+        hidden = linear(objects, of_objects).index_select(0, query)
+        hidden = hidden + linear(roles, of_roles, self.hidden.bias)[:, None, None]
+        return self.logit(hidden.relu()).squeeze(-1)
+
+
+class RoleEncoder(nn.Module):
+    """A BiLSTM reads the query, and a role is its first and last word (eq. 1)."""
+
+    def __init__(self, config: ModelConfig, words: int) -> None:
+        super().__init__()
+        self.rate = config.lstm_dropout
+        self.embedding = nn.Embedding(words, config.word_width)
+        between = self.rate if config.lstm_layers > 1 else 0.0
+        self.lstm = nn.LSTM(
+            config.word_width, config.lstm_width, config.lstm_layers, dropout=between, bidirectional=True
+        )
+        self.word = Linear(2 * config.lstm_width, config.role_width)
+        self.role = Linear(2 * config.role_width, config.role_width)
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Roles [B, K, width], and the BiLSTM's states [W, 2H]."""
+        rate = self.rate * self.training
+        states = run_bilstm(self.lstm, dropout(self.embedding(batch.words), rate), batch.steps, batch.mirror)
+        words = self.word(dropout(states, rate)).relu()
+        ends = words.index_select(0, batch.spans.flatten()).view(*batch.role_present.shape, -1)
+        return self.role(ends).relu() * batch.role_present[..., None], states
+
+    def sentence(self, states: Tensor, batch: Batch) -> Tensor:
+        """[B, width], from the final state of each direction."""
+        forwards, backwards = states.chunk(2, -1)
+        first, last = batch.ends.unbind(1)
+        return self.word(
+            torch.cat([forwards.index_select(0, last), backwards.index_select(0, first)], -1)
+        ).relu()
+
+
+class Grounder(nn.Module):
+    def __init__(
+        self, config: ModelConfig, words: int, proposal_width: int, segment_width: int, verb_score: bool
+    ) -> None:
+        super().__init__()
+        object_width = config.proposal_width + config.segment_width
+        pair_width = object_width + config.role_width
+        self.language = RoleEncoder(config, words)
+        self.proposal = Linear(proposal_width, config.proposal_width)
+        self.segment = Linear(segment_width, config.segment_width)
+        self.objects = ObjectTransformer(object_width, config.objects) if config.objects.layers else None
+        self.multimodal = (
+            MultiModalTransformer(pair_width, config.multimodal) if config.multimodal.layers else None
+        )
+        self.classifier = Classifier(pair_width, config.classifier_width)
+        self.verb = (
+            Classifier(config.role_width + config.segment_width, config.classifier_width)
+            if verb_score
+            else None
+        )
+
+    def forward(self, batch: Batch) -> Logits:
+        strategy, clips = batch.strategy, batch.features.shape[1]
+        roles, states = self.language(batch)
+        objects, segments = self.encode_video(batch)
+        positions = to_frames(batch.positions, strategy)
+        valid = None if batch.valid is None else to_frames(batch.valid, strategy)
+
+        if self.objects is not None:
+            scenes = (
+                None if x is None else to_scenes(x, strategy, clips) for x in (objects, positions, valid)
+            )
+            objects = self.objects(*scenes).view(objects.shape)
+        if self.multimodal is not None:
+            pairs = self.multimodal(objects, roles, positions, valid, batch.role_keys, batch.scored)
+            logits = self.classifier(pairs)
+        else:
+            query, slot = batch.scored
+            scored = roles.flatten(0, 1).index_select(0, query * roles.shape[1] + slot)
+            logits = self.classifier.pairs(objects, scored, query)
+        return Logits(to_clips(logits, strategy, clips), self.verb_logits(batch, states, segments))
+
+    def encode_video(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each proposal beside its frame's segment [B, T, N, width], and the segments [B, C, F, width]."""
+        device = batch.features.device.type
+        dtype = (
+            torch.get_autocast_dtype(device)
+            if torch.is_autocast_enabled(device)
+            else self.segment.weight.dtype
+        )
+        proposals = self.proposal(batch.features.to(dtype)).relu()
+        segments = self.segment(batch.segments.to(dtype)).relu()
+        objects = torch.cat([proposals, segments[:, :, :, None].expand(*proposals.shape[:4], -1)], -1)
+        return to_frames(objects, batch.strategy), segments
+
+    def verb_logits(self, batch: Batch, states: Tensor, segments: Tensor) -> Tensor | None:
+        if self.verb is None or is_joined(batch.strategy):
+            return None
+        sentence = self.language.sentence(states, batch)[:, None].expand(-1, segments.shape[1], -1)
+        return self.verb(torch.cat([sentence, segments.mean(2)], -1))

@@ -1,0 +1,76 @@
+"""Faster CPU versions of a linear layer and of dropout. Elsewhere they are torch's own."""
+
+from functools import lru_cache
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+# torch sends fp32 products to MKL, which runs at half speed on AMD processors. oneDNN does not.
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_ONEDNN_MIN_WORK = 1 << 21  # multiply-adds below which its set-up costs more than it saves
+_MASK_OFFSETS = 1 << 20
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return (
+        _HAS_ONEDNN
+        and x.is_cpu
+        and x.dtype == weight.dtype == torch.float32
+        and x.numel() * len(weight) >= _ONEDNN_MIN_WORK
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """[M, K] x [N, K] -> [M, N]"""
+    if not weight.T.is_contiguous():
+        weight = weight.contiguous()
+    return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight), grad = ctx.saved_tensors, grads[0].contiguous()
+        wants_x, wants_weight, wants_bias = ctx.needs_input_grad
+        grad_weight = None
+        if wants_weight:
+            # The left factor is copied to be transposed, so make it the smaller one.
+            flip = grad.numel() > x.numel() + weight.numel()
+            grad_weight = _product(x.T, grad.T).T if flip else _product(grad.T, x.T)
+        return _product(grad, weight.T) if wants_x else None, grad_weight, grad.sum(0) if wants_bias else None
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not _suits_onednn(x, weight):
+        return F.linear(x, weight, bias)
+    return _OneDnnLinear.apply(x.flatten(0, -2), weight, bias).unflatten(0, x.shape[:-1])
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+@lru_cache(maxsize=16)
+def _mask_pool(size: int, rate: float, dtype: torch.dtype) -> Tensor:
+    kept = torch.rand(size + _MASK_OFFSETS, generator=torch.Generator().manual_seed(0)) >= rate
+    return kept.to(dtype) / (1 - rate)
+
+
+def dropout(x: Tensor, rate: float) -> Tensor:
+    """On a CPU, drawing a mask costs ten times more than applying it, so take a random window of a pool."""
+    if rate == 0:
+        return x
+    if not x.is_cpu:
+        return F.dropout(x, rate)
+    pool = _mask_pool(max(_MASK_OFFSETS, 1 << (x.numel() - 1).bit_length()), rate, x.dtype)
+    start = int(torch.randint(_MASK_OFFSETS, ()))
+    return x * pool[start : start + x.numel()].view(x.shape)
