@@ -1,0 +1,4 @@
+"""Synthetic clips of shapes that act on each other. A clip's id determines all of it."""
+
+DEFAULT_CLIPS = 6000
+MAX_CLIPS = 1_000_000  # their records are held in memory
