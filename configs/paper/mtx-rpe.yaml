@@ -1,0 +1,3 @@
+# Table 7
+base: paper/vognet
+model: {objects: {layers: 0}}

@@ -1,0 +1,3 @@
+# Table 7
+base: paper/mtx-rpe
+model: {multimodal: {relative_position: false}}

@@ -1,0 +1,3 @@
+# Table 7
+base: paper/vognet
+model: {multimodal: {layers: 0}}

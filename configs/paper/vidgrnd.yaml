@@ -1,0 +1,2 @@
+# Table 3, GT5
+base: [vidgrnd, paper/base]

@@ -1,0 +1,3 @@
+# Table 7
+base: paper/vognet-mtx-3l6h
+model: {objects: {layers: 3, heads: 6}}

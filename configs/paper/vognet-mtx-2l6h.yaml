@@ -1,0 +1,3 @@
+# Appendix, Table 5
+base: paper/vognet
+model: {multimodal: {layers: 2, heads: 6}}

@@ -1,0 +1,3 @@
+# Table 5
+base: paper/vognet
+data: {sampling: rnd}

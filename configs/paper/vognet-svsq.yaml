@@ -1,0 +1,3 @@
+# Table 4
+base: paper/vognet
+data: {strategy: svsq}
