@@ -33,7 +33,7 @@ def absolute(url: str | os.PathLike[str]) -> str:
     if not url or not is_local(url):
         # The URL is not repeated, since it may hold a password.
         raise UserError(
-            "A location must be a local path or s3://BUCKET/PATH, with credentials in the standard AWS settings."
+            "A location must be a local path or s3://BUCKET/PATH. Give credentials by the AWS settings."
         )
     return str(Path(url).expanduser().resolve())
 

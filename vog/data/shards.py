@@ -22,6 +22,7 @@ from vog.errors import UserError
 
 OPEN_FILES = 512
 _BLOCK = 16 * 2**20
+_ALTERED = "its checksum is wrong, so it was altered"
 
 
 def record_type(layout: Layout) -> np.dtype:
@@ -62,18 +63,22 @@ def write_records(
     return places
 
 
-def sha256(url: str, copy_to: IO[bytes] | None = None) -> str:
+def verify(url: str, expected: dict[str, Any], copy_to: IO[bytes] | None = None) -> None:
+    """Compare a file with its entry in the manifest, and copy it on the way if asked."""
     fs, path = files.filesystem(url)
-    digest = hashlib.sha256()
     with files.explained(url):
         size = fs.size(path)
+    if size != expected["bytes"]:
+        raise damaged(url, f"it is truncated or altered, with {size} bytes in place of {expected['bytes']}")
+    digest = hashlib.sha256()
     for start in range(0, size, _BLOCK):
         with files.explained(url):
-            block = fs.cat_file(path, start, min(start + _BLOCK, size))
+            block = fs.cat_file(path, start=start, end=min(start + _BLOCK, size))
         digest.update(block)
         if copy_to:
             copy_to.write(block)
-    return digest.hexdigest()
+    if digest.hexdigest() != expected["sha256"]:
+        raise damaged(url, _ALTERED)
 
 
 def damaged(url: str, cause: str) -> UserError:
@@ -111,7 +116,7 @@ class ShardReader:
             for part in parts:
                 checksum = zlib.crc32(part, checksum)
             if checksum != self._checksums[row]:
-                raise damaged(self._urls[row], "its checksum is wrong, so it was altered")
+                raise damaged(self._urls[row], _ALTERED)
             self._verified[row] = self._local  # each download is a new copy
 
     def _map(self, row: int) -> Any:

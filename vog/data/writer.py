@@ -40,9 +40,7 @@ class StoreWriter:
         elif changes := [
             f"{key} {theirs.get(key)}, not {ours[key]}" for key in ours if theirs.get(key) != ours[key]
         ]:
-            raise UserError(
-                f"{self.url} holds other features ({'; '.join(changes)}). Use the same settings, or a new folder."
-            )
+            raise UserError(f"{self.url} holds other features ({'; '.join(changes)}). Choose a new folder.")
 
     def _stored(self) -> dict[tuple[str, str], dict[str, Any]]:
         """Where each (clip id, key) lies. A shard counts once its index is written, and while it is whole."""
@@ -79,7 +77,7 @@ class StoreWriter:
             places = write_records(file, self.layout, records())
             entry: dict[str, Any] = {"bytes": file.tell()}
             file.seek(0)
-            entry["sha256"] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            entry["sha256"] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         placed = [clip | place for clip, place in zip(clips, places, strict=True)]
         files.write_json(f"{url}.json", {"file": entry, "clips": placed})
 
@@ -95,7 +93,7 @@ class StoreWriter:
         stored = self._stored()
         if absent := [clip.id for clip in clips if (clip.id, keys.get(clip.id)) not in stored]:
             raise UserError(
-                f"{self.url} lacks the features of {len(absent)} clips, such as {absent[0]}. Run the command again."
+                f"{self.url} lacks the features of {len(absent)} clips, such as {absent[0]}. Run it again."
             )
         places = [stored[clip.id, keys[clip.id]] for clip in clips]
         manifest = FORMAT | {
@@ -138,9 +136,7 @@ def _record(clip: str, features: Features, layout: Layout) -> np.ndarray:
     record: np.ndarray = np.zeros((), record_type(layout))
     for name, array in vars(features).items():
         if array.shape != record[name].shape:
-            raise UserError(
-                f"Clip {clip}: its {name} have shape {array.shape}, but the store's have {record[name].shape}."
-            )
+            raise UserError(f"Clip {clip}: its {name} have shape {array.shape}, not {record[name].shape}.")
         with np.errstate(over="ignore"):
             record[name] = array
     if not ((features.counts >= 0) & (features.counts <= layout.proposals)).all():
@@ -199,9 +195,9 @@ def _with_distractors(store: Store) -> pa.Table:
     for column, mode in ("contrastive", "cs"), ("random", "rnd"):
         lists = table[column].to_pylist()
         if rows := [row for row in held_out if lists[row] is None]:
-            groups = Sampler(store, ("val", "test")).draw(np.array(rows), DISTRACTORS + 1, mode, 0, 0)
-            for row, group, target in zip(rows, groups.clips, groups.target, strict=True):
-                lists[row] = [store.clip_ids[clip] for clip in np.delete(group, target) if clip >= 0]
+            drawn = Sampler(store, ("val", "test")).distractors(np.array(rows), DISTRACTORS, mode, 0, 0)
+            for row, clips in zip(rows, drawn, strict=True):
+                lists[row] = [store.clip_ids[clip] for clip in clips if clip >= 0]
             field = QUERY_SCHEMA.field(column)
             table = table.set_column(QUERY_SCHEMA.get_field_index(column), field, pa.array(lists, field.type))
     return table
