@@ -19,7 +19,7 @@ def expand(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def mix(*values: ArrayLike) -> np.ndarray:
     """Hash integers or arrays of them to uint64 (splitmix64): random numbers that need no generator."""
-    state = np.zeros((), np.uint64)
+    state: np.ndarray = np.zeros((), np.uint64)
     with np.errstate(over="ignore"):
         for value in values:
             state = state + np.asarray(value).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)

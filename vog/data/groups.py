@@ -10,7 +10,6 @@ from vog import files
 from vog.config import MAX_CLIPS
 from vog.data.arrays import spread
 from vog.data.sampling import Groups, Sampler, shuffled
-from vog.data.schema import SPLITS
 from vog.errors import UserError
 
 if TYPE_CHECKING:
@@ -35,8 +34,6 @@ def evaluation_groups(
 
     A groups `file` sets its own sizes and order, except that `clips=1` always means the target alone.
     """
-    if split not in SPLITS:
-        raise UserError(f"There is no split {split!r}: choose one of {', '.join(SPLITS)}.")
     rows = store.rows(split)
     if not len(rows):
         raise UserError(f"{store.url} has no {split} query with a box. Add some, or choose another split.")
@@ -82,7 +79,8 @@ def _read(store: "Store", split: str, rows: np.ndarray, file: str) -> Groups:
         queries = queries_of[clip_rows[line["target"]]]
         if "query" in line and line["query"] not in list(queries):
             raise UserError(
-                f"{where}: clip {line['target']!r} has no query {line['query']!r}. Name one of {list(queries)}."
+                f"{where}: clip {line['target']!r} has no query {line['query']!r}. "
+                f"Name one of {list(queries)}."
             )
         for name in [line["query"]] if "query" in line else queries:
             if queries[name] in found:

@@ -22,7 +22,7 @@ RELEASED_ROLES = 5  # the authors' code reads no further into a query
 
 @dataclass
 class Picks:
-    """The picks of Q queries, flat over their R groundable roles in order."""
+    """The picks of Q queries, flat over their R groundable roles in order. Every query has at least one."""
 
     queries: np.ndarray  # [Q], and the next two, as in `Groups`
     clips: np.ndarray  # [Q, C]
@@ -88,9 +88,8 @@ def pick(
     scores = scores[..., 0]
 
     owner, wanted = groundable(store, groups.queries)
-    rows = np.full(
-        (len(groups), np.diff(store.roles.offsets[[groups.queries, groups.queries + 1]], axis=0).max()), -1
-    )
+    most_roles = (store.roles.offsets[groups.queries + 1] - store.roles.offsets[groups.queries]).max()
+    rows = np.full((len(groups), most_roles), -1)
     rows[scored_query, scored_role] = np.arange(len(probs))
     row = rows[owner, wanted - store.roles.offsets[groups.queries[owner]]]
     picked_scores = np.full((len(wanted), *valid.shape[1:3]), -np.inf, np.float32)

@@ -32,7 +32,7 @@ class Evidence:
         self.place = roles - store.roles.offsets[picks.queries[self.owner]]  # [R] within its query
         self.target = picks.target[self.owner]
         self.rows = np.arange(len(roles))
-        self.slots = np.argsort(mix(roles[:, None], picks.clips[self.owner]))  # [R, C]
+        self.slots = np.argsort(mix(roles[:, None], picks.clips[self.owner]), kind="stable")  # [R, C]
         self.scores = picks.scores[self.rows[:, None], self.slots]  # [R, C, F]
         self.is_target = self.slots == self.target[:, None]  # [R, C]
         self.own = picks.scores[self.rows, self.target]  # [R, F] the target clip's scores
@@ -48,7 +48,7 @@ class Evidence:
 
     def chosen(self, clip_scores: np.ndarray) -> np.ndarray:
         """[R] the slot that SEP chooses for each role's query."""
-        slots = np.argsort(mix(self.picks.queries[:, None], self.picks.clips))
+        slots = np.argsort(mix(self.picks.queries[:, None], self.picks.clips), kind="stable")
         best = np.take_along_axis(clip_scores, slots, 1).argmax(1)
         return slots[self.owner, best[self.owner]]
 
