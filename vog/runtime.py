@@ -1,5 +1,6 @@
 """Connect to Ray, or start a private one."""
 
+import json
 import logging
 import os
 import secrets
@@ -18,14 +19,10 @@ _PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's one switch for listening on loopback, also on Linux
     "RAY_USAGE_STATS_ENABLED": "0",
 }
+_S3_SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION", "AWS_MAX_ATTEMPTS")
 # Given a token, Ray writes none to ~/.ray. It reads the token once, so a process keeps the same one.
 _TOKEN = secrets.token_hex(32)
-_private = False
-
-
-def is_private() -> bool:
-    """Whether the current Ray was started by `ray_session`, on this machine alone."""
-    return _private
+PRIVATE_LABEL = "vog-private"  # on the one node of a Ray that we started
 
 
 def user_error(error: BaseException | None) -> UserError | None:
@@ -46,11 +43,26 @@ def _start_private(cpus: int | None, stack: ExitStack) -> None:
     from ray._private import node, ray_constants
 
     stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-    stack.enter_context(mock.patch(f"{__name__}._private", True))
     # Without its dashboard, the API server's only job is usage statistics, and it asks the cloud metadata
     # addresses about its host even when they are off. Ray has no setting that leaves it out.
     with mock.patch.object(node.Node, "start_api_server"):
-        ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR)
+        ray.init(
+            "local",
+            num_cpus=cpus,
+            include_dashboard=False,
+            labels={PRIVATE_LABEL: "true"},
+            logging_level=logging.ERROR,
+        )
+
+
+def _connect() -> None:
+    """Join the cluster, and have its workers use our S3 server. Credentials stay out: Ray logs this."""
+    import ray
+
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
+    given = job.get("runtime_env", {}).get("env_vars", {})  # Ray refuses a variable that is set twice
+    shared = {name: os.environ[name] for name in _S3_SETTINGS if name in os.environ and name not in given}
+    ray.init(logging_level=logging.ERROR, runtime_env={"env_vars": shared})
 
 
 @contextmanager
@@ -63,22 +75,23 @@ def ray_session(cpus: int | None = None) -> Iterator[None]:
     with ExitStack() as stack:
         if not ray.is_initialized():
             if os.environ.get("RAY_ADDRESS"):
-                ray.init(logging_level=logging.ERROR)
+                _connect()
             else:
                 _start_private(cpus, stack)
             stack.callback(ray.shutdown)
-            _quiet_data()
+        _configure_data()
         try:
             yield
         except Exception as error:
             if (cause := user_error(error)) and cause is not error:
-                raise cause from None
+                raise type(cause)(*cause.args) from None  # without the advice that Ray appends
             raise
 
 
-def _quiet_data() -> None:
+def _configure_data() -> None:
     import ray.data
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
+    context.raise_original_map_exception = True  # or a UserError arrives only as text
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # what fails is raised as well

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from vog.data.boxes import iou
+from vog.data.schema import Layout
 from vog.data.store import Store
 
 
-def proposal_count(store: Store, proposals: str) -> int:
-    stored = store.layout.proposals
+def proposal_count(layout: Layout, proposals: str) -> int:
+    stored = layout.proposals
     return stored if proposals == "all" else min(stored, 5 if proposals == "gt5" else int(proposals))
 
 
@@ -19,7 +20,7 @@ def choose_proposals(store: Store, clip: int, record: np.ndarray, proposals: str
 
     GT5 takes each annotated box's best match, however poor, in file order, and then the best scores.
     """
-    stored, kept = store.layout.proposals, proposal_count(store, proposals)
+    stored, kept = store.layout.proposals, proposal_count(store.layout, proposals)
     real = np.arange(stored) < record["counts"][:, None]
     priority = np.where(real, -record["scores"], np.inf).argsort(kind="stable").argsort()
     if proposals == "gt5":
@@ -40,7 +41,7 @@ def gather(
     `empty(shape, dtype)` allocates the two large arrays, for example in pinned memory.
     """
     layout, flat = store.layout, clips.reshape(-1)
-    kept = proposal_count(store, proposals)
+    kept = proposal_count(store.layout, proposals)
     frames = (*clips.shape, layout.frames)
     batch = {
         "features": empty((*frames, kept, layout.proposal_width), np.float16),

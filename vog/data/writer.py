@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from vog import files
+from vog.data.groups import COLUMNS, STORED_CLIPS, pool_of
 from vog.data.sampling import Sampler
 from vog.data.schema import SPLITS, Clip, Features, Layout, Query
 from vog.data.shards import record_type, write_records
@@ -23,7 +24,6 @@ from vog.data.store import CLIP_SCHEMA, CLIPS, FORMAT, MANIFEST, QUERIES, QUERY_
 from vog.errors import UserError
 
 MARKER = "layout.json"
-DISTRACTORS = 3
 
 
 class StoreWriter:
@@ -192,10 +192,10 @@ def _with_distractors(store: Store) -> pa.Table:
     """The queries, with fixed distractors for each of validation and test that has none."""
     table = store.queries
     held_out = np.concatenate([store.rows("val"), store.rows("test")])
-    for column, mode in ("contrastive", "cs"), ("random", "rnd"):
+    for mode, column in COLUMNS.items():
         lists = table[column].to_pylist()
         if rows := [row for row in held_out if lists[row] is None]:
-            drawn = Sampler(store, ("val", "test")).distractors(np.array(rows), DISTRACTORS, mode, 0, 0)
+            drawn = Sampler(store, pool_of("val")).distractors(np.array(rows), STORED_CLIPS - 1, mode, 0, 0)
             for row, clips in zip(rows, drawn, strict=True):
                 lists[row] = [store.clip_ids[clip] for clip in clips if clip >= 0]
             field = QUERY_SCHEMA.field(column)

@@ -1,0 +1,67 @@
+"""Verify a store, and measure how many of its boxes the proposals can reach."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from vog import files
+from vog.data.boxes import iou
+from vog.data.gather import choose_proposals
+from vog.data.schema import SPLITS
+from vog.data.shards import verify
+from vog.data.store import Store
+from vog.data.writer import check_records
+from vog.errors import UserError
+
+_BYTES_AT_ONCE = 128 * 2**20
+
+
+def recall(store: Store) -> dict[str, float | None]:
+    """The percentage of annotated boxes that a proposal of their frame overlaps with IoU >= 0.5.
+
+    Keyed by which proposals count, `all` or `gt5`. None for a store with no box.
+    """
+    annotations = store.annotations
+    rows = np.flatnonzero(np.diff(annotations.offsets)).tolist()
+    step = max(1, _BYTES_AT_ONCE // store.shards.type.itemsize)
+    found = {"all": 0, "gt5": 0}
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        for row, record in zip(part, store.shards.records(part), strict=True):
+            own = slice(*annotations.offsets[row : row + 2])
+            frames = annotations.frames[own]
+            # Padding is an empty box, which overlaps nothing.
+            hits = iou(annotations.boxes[own, None], record["boxes"][frames]) >= 0.5
+            for proposals in found:
+                chosen = choose_proposals(store, row, record, proposals)[frames]
+                found[proposals] += int(np.take_along_axis(hits, chosen, 1).any(1).sum())
+    return {name: 100 * count / len(annotations.frames) if rows else None for name, count in found.items()}
+
+
+def check(data: str) -> dict[str, Any]:
+    """Read all of a store. Raises a UserError that lists every damaged file."""
+    store = Store(data)
+
+    def fault(name: str) -> str | None:
+        url, expected = files.join(store.url, name), store.files[name]
+        try:
+            verify(url, expected)
+        except UserError as error:
+            return str(error)
+        return None
+
+    with ThreadPoolExecutor(8) as pool:
+        if faults := list(filter(None, pool.map(fault, store.files))):
+            raise UserError("\n".join(faults))
+    clips = [store.clip(row) for row in range(len(store.clips))]
+    check_records(clips, [store.query(row) for row in range(len(store.queries))], store.layout.frames)
+    return {
+        "id": store.id,
+        "clips": len(clips),
+        "queries": {split: len(store.rows(split)) for split in SPLITS},
+        "shards": len(store.shard_names),
+        "bytes": sum(file["bytes"] for file in store.files.values()),
+        "recall": recall(store),
+        "skipped": store.notes.get("skipped", {}),
+    }
