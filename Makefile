@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SITE_PACKAGES = $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
+
+.PHONY: setup demo test lint
+setup: .venv/installed .venv/english
+
+demo: .venv/installed
+	$(BIN)/vog demo --out runs/demo
+
+test: setup
+	$(BIN)/python -m pytest $(TESTS)
+
+lint: .venv/installed
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# spaCy's English model is not on PyPI. It comes from conda-forge if micromamba is there, else from spaCy.
+.venv/english: | .venv/installed
+ifeq ($(shell command -v micromamba),)
+	$(BIN)/python -m spacy download en_core_web_sm
+else
+	micromamba create --quiet --yes --no-deps --prefix "$(CURDIR)/.venv/conda" --channel conda-forge spacy-model-en_core_web_sm=3.8
+	cp -R .venv/conda/en_core_web_sm* "$(SITE_PACKAGES)"
+endif
+	touch $@
