@@ -1,0 +1,3 @@
+from vog.language.labeller import check_sentence, load_labeller
+
+__all__ = ["check_sentence", "load_labeller"]

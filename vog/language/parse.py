@@ -1,0 +1,136 @@
+"""spaCy's parse, repaired for captions."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import accumulate
+
+import spacy
+from spacy.language import Language
+from spacy.tokens import Doc, Span, Token
+
+from vog.errors import UserError
+from vog.language import lexicon
+from vog.language.frames import STRAIGHT_QUOTES
+
+MODEL = "en_core_web_sm"
+FINITE = ("VBZ", "VBP", "VBD", "MD")
+CLITIC = re.compile(r"[.,!?;:)%]+|n't|'(s|m|re|ve|ll|d)?", re.IGNORECASE)
+
+
+@cache
+def pipeline() -> Language:
+    try:
+        return spacy.load(MODEL, exclude=["ner"])
+    except OSError:
+        raise UserError(f"spaCy's English model is missing. Run: python -m spacy download {MODEL}") from None
+
+
+def tokenize(sentence: str) -> Doc:
+    """Only spaces are dropped, and each other character stays one, so `offsets` can find the words again."""
+    text = " ".join(sentence.translate(STRAIGHT_QUOTES).split())
+    words = text.split()
+    if 2 * sum(word[0].isupper() for word in words) > len(words):  # spaCy takes capitals for names
+        text = "".join(letter.lower()[0] for letter in text)
+    return pipeline().make_doc(text)
+
+
+def from_words(words: Sequence[str]) -> Doc:
+    spaces = [not CLITIC.fullmatch(word) for word in words[1:]]
+    return Doc(pipeline().vocab, list(words), [*spaces, False])
+
+
+def offsets(sentence: str, words: Iterable[str]) -> list[tuple[int, int]]:
+    """The character span of each word, where the words are the sentence without its spaces."""
+    places = [i for i, letter in enumerate(sentence) if not letter.isspace()]
+    ends = list(accumulate(map(len, words)))
+    return [(places[start], places[end - 1] + 1) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def parse(docs: Sequence[Doc], verbs: Sequence[Sequence[int] | None]) -> list[Doc]:
+    """Parse, given each sentence's verbs where they are known.
+
+    spaCy reads "man in black clapping hands" as one noun phrase. So such a sentence is parsed again with an
+    unmistakable verb standing in for the real one, and that tree is laid over the real words.
+    """
+    parsed = list(pipeline().pipe(docs, batch_size=128))
+    missed = {}
+    for i, (doc, known) in enumerate(zip(parsed, verbs, strict=True)):
+        if known is None:
+            stand_ins = {j: "takes" for sentence in doc.sents for j in _hidden_verbs(sentence)}
+        else:
+            stand_ins = {j: _like(doc[j]) for j in known if not is_verb(doc[j])}
+        if stand_ins:
+            missed[i] = stand_ins
+    trials = (_respell(parsed[i], stand_ins) for i, stand_ins in missed.items())
+    for (i, stand_ins), trial in zip(missed.items(), pipeline().pipe(trials, batch_size=128), strict=True):
+        doc = parsed[i]
+        columns = ["HEAD", "DEP", "TAG", "POS", "LEMMA"]
+        doc.from_array(columns, trial.to_array(columns))
+        for j in stand_ins:
+            doc[j].lemma_ = verb_lemma(doc[j].lower_) or doc[j].lower_
+            doc[j].tag_, doc[j].pos_ = "VBG" if doc[j].lower_.endswith("ing") else "VBZ", "VERB"
+    return parsed
+
+
+def is_verb(token: Token) -> bool:
+    return token.tag_.startswith("VB")
+
+
+@cache
+def _verb_tables() -> tuple[frozenset[str], dict[str, list[str]], list[list[str]]]:
+    lookups = pipeline().get_pipe("lemmatizer").lookups  # type: ignore[attr-defined]
+    index, exceptions, rules = (
+        lookups.get_table(f"lemma_{name}")["verb"] for name in ("index", "exc", "rules")
+    )
+    return frozenset(index), exceptions, rules
+
+
+def verb_lemma(word: str) -> str | None:
+    """The verb of which this could be a form, in spaCy's tables."""
+    index, exceptions, rules = _verb_tables()
+    forms = [word.removesuffix(old) + new for old, new in rules if word.endswith(old)]
+    return next((form for form in [*exceptions.get(word, ()), word, *forms] if form in index), None)
+
+
+def _like(token: Token) -> str:
+    forms = {"ing": "taking", "ed": "provided", "s": "takes", "": "take"}
+    return next(form for ending, form in forms.items() if token.lower_.endswith(ending))
+
+
+def _respell(doc: Doc, stand_ins: dict[int, str]) -> Doc:
+    words = [stand_ins.get(token.i, token.text) for token in doc]
+    return Doc(doc.vocab, words, [bool(token.whitespace_) for token in doc])
+
+
+def _hidden_verbs(sentence: Span) -> list[int]:
+    """The main verbs of a sentence in which spaCy saw no finite one."""
+    if any(token.tag_ in FINITE for token in sentence) or sentence[0].tag_ == "VB":
+        return []
+    found = [token for token in sentence[1:] if _could_be_main_verb(token, sentence.start)]
+    first = next((token for token in found if token.lower_ != "wearing"), None)
+    if first is None:
+        return []
+    joined = [
+        token.i
+        for token in sentence.doc[first.i + 1 : sentence.end]
+        if token.nbor(-1).lower_ in ("and", "then")
+        and token.lower_.endswith("ing")
+        and verb_lemma(token.lower_)
+    ]
+    return [first.i, *joined]
+
+
+def _could_be_main_verb(token: Token, start: int) -> bool:
+    doc, word, before = token.doc, token.lower_, token.nbor(-1)
+    if word in lexicon.ING_NOUNS | lexicon.CLOTHES or not verb_lemma(word) or before.pos_ in ("ADP", "CCONJ"):
+        return False
+    if word.endswith("ing"):  # but not "a red boxing ring"
+        opener = next((t for t in reversed(doc[start : token.i]) if t.pos_ != "ADJ"), None)
+        return opener is not None and opener.tag_ not in ("DT", "PRP$", "CD", "POS", "HYPH")
+    if token.pos_ not in ("NOUN", "PROPN", "VERB") or token.tag_ == "VBN":
+        return False
+    if token.i + 1 < len(doc) and token.nbor().tag_ in ("DT", "PRP$") and before.pos_ in ("NOUN", "PROPN"):
+        return True  # "boy in blue shirt kicks a ball"
+    agrees = word.endswith("s") != (before.tag_ in ("NNS", "NNPS"))
+    return agrees and before.lemma_.lower() in lexicon.ACTORS and verb_lemma(word) not in lexicon.ACTORS
