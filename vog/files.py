@@ -1,12 +1,14 @@
 """Local paths and s3:// URLs, both as strings. A storage fault becomes a message that names its cause."""
 
 import errno
+import gzip
 import json
 import os
 import re
 import sys
 import tempfile
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -164,8 +166,11 @@ def remove(url: str) -> None:
 
 
 def read_text(url: str) -> str:
+    data = read(url)
     try:
-        return read(url).decode("utf-8-sig")
+        return (gzip.decompress(data) if url.endswith(".gz") else data).decode("utf-8-sig")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UserError(f"{url} is not a whole gzip file ({error}). Download it again.") from None
     except UnicodeDecodeError as error:
         raise UserError(f"{url} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
 
