@@ -1,0 +1,70 @@
+import json
+
+import numpy as np
+import pytest
+from films import counting, film, needs_models
+
+from vog.errors import UserError
+from vog.language.labeller import load_labeller
+from vog.video.annotations import read_annotations
+from vog.video.clips import sample_clips
+from vog.video.from_videos import from_videos
+from vog.video.queries import make_queries
+
+
+def annotate(folder, *lines):
+    defaults = {"id": "a", "video": "a.mp4", "split": "train", "sentence": "A man throws a ball."}
+    (folder / "a.jsonl").write_text("\n".join(json.dumps(defaults | line) for line in lines))
+    return str(folder / "a.jsonl")
+
+
+def queries_of(folder, *lines):
+    film(folder / "a.mp4", counting(10))
+    clips = read_annotations(annotate(folder, *lines))
+    return make_queries(clips, sample_clips(clips, 2), load_labeller())
+
+
+def test_boxes_reach_their_roles_by_phrase_or_by_name(tmp_path):
+    boxes = [
+        {"phrase": "A MAN", "frame": 1, "box": [1, 1, 9, 9]},
+        {"role": "ARG1", "time": 0.8, "box": [2, 2, 8, 8]},
+    ]
+    queries, unused = queries_of(tmp_path, {"boxes": boxes}, {"sentence": "[ARG0: He] [V: runs]"})
+    assert [(query.id, query.sentence) for query in queries] == [
+        ("a/0", "A man throws a ball."),
+        ("a/1", "He runs"),
+    ]
+    assert [(role.name, role.boxes, role.frames) for role in queries[0].roles] == [
+        ("ARG0", [[1, 1, 9, 9]], [0]),
+        ("V", [], []),
+        ("ARG1", [[2, 2, 8, 8]], [1]),
+    ]
+    assert unused == 0
+
+
+def test_a_phrase_that_is_not_in_its_sentence_names_the_line(tmp_path):
+    with pytest.raises(UserError, match=r"line 2.*'a dog' is not in"):
+        queries_of(tmp_path, {}, {"boxes": [{"phrase": "a dog", "frame": 1, "box": [1, 1, 9, 9]}]})
+
+
+@needs_models
+def test_a_rerun_extracts_only_new_clips_and_failures_are_listed(tmp_path, ray_cluster):
+    def shards():
+        return set((tmp_path / "store/shards").glob("*.arrow"))
+
+    film(tmp_path / "a.mp4", counting(10))
+    (tmp_path / "empty.mp4").touch()
+    out, broken = str(tmp_path / "store"), [{"id": "e", "video": "empty.mp4"}, {"id": "late", "start": 9}]
+    store = from_videos(annotate(tmp_path, {}, *broken), out, frames=1, proposals=3)
+    assert store.clip_ids == ["a"]
+    assert store.notes["skipped"] == {"unreadable clips": 2}
+    assert "empty.mp4" in store.notes["unreadable"]["e"]
+    np.testing.assert_allclose(store.clip(0).times, [0.5])
+
+    first = shards()
+    changed = {"sentence": "A dog runs.", "split": "val"}
+    store = from_videos(annotate(tmp_path, changed, {"id": "b", "end": 0.5}), out, frames=1, proposals=3)
+    assert store.clip_ids == ["a", "b"]
+    assert store.query(0).sentence == "A dog runs."
+    [added] = shards() - first
+    assert [clip["id"] for clip in json.loads(added.with_suffix(".json").read_text())["clips"]] == ["b"]

@@ -1,0 +1,122 @@
+"""`vog ground`: one video in this process, or many on Ray Data, with the results written to a folder."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from vog import files
+from vog.errors import UserError
+from vog.ground.coco import to_coco
+from vog.ground.grounder import VideoGrounder
+from vog.ground.pictures import write_overlay, write_sheet
+from vog.language.labeller import check_sentence
+from vog.video.annotations import resolve
+from vog.video.decode import Video
+
+MARKER, RESULT, OVERLAY = ".vog-ground", "result.json", "overlay.mp4"
+MEDIA = re.compile(
+    r"[^.].*\.(mp4|m4v|mov|mkv|webm|avi|mpe?g|m?ts|m2ts|flv|wmv|ogv|3gp|gif|png|jpe?g|webp)", re.I
+)
+
+
+def _claim(out: str) -> None:
+    if (names := files.listdir(out)) and MARKER not in names:
+        raise UserError(f"{out} holds files that `vog ground` did not write. Choose a new or empty folder.")
+    files.write(files.join(out, MARKER), b"")
+
+
+def save(result: dict[str, Any], out: str, overlay: bool = True) -> None:
+    """Write a result of `VideoGrounder` as JSON, COCO JSON, a contact sheet and an overlay video."""
+    _claim(out)
+    for name in RESULT, OVERLAY:  # an earlier sentence's must not pass for this one's
+        files.remove(files.join(out, name))
+    video = Video(result["video"])
+    files.write_json(files.join(out, "coco.json"), to_coco(result))
+    write_sheet(video, result, files.join(out, "sheet.jpg"))
+    if overlay:
+        write_overlay(video, result, files.join(out, OVERLAY))
+    files.write_json(files.join(out, RESULT), result)
+
+
+def _list_videos(url: str) -> tuple[list[str], list[str]] | None:
+    """The videos of a folder or of a .txt file, and the names that are ignored. None for one video."""
+    filesystem, path = files.filesystem(url)
+    with files.explained(url):
+        is_folder = filesystem.isdir(path)
+    if is_folder:
+        names = files.listdir(url)
+        ignored = [name for name in names if not MEDIA.fullmatch(name)]
+        return [files.join(url, name) for name in names if MEDIA.fullmatch(name)], ignored
+    if url.lower().endswith(".txt"):
+        lines = map(str.strip, files.read_text(url).splitlines())
+        return [resolve(line, url) for line in lines if line], []
+    return None
+
+
+class _Worker:
+    def __init__(self, settings: dict[str, Any], overlay: bool, *request: Any) -> None:
+        self.grounder, self.overlay, self.request = VideoGrounder(**settings), overlay, request
+
+    def __call__(self, items: list[dict[str, str]]) -> dict[str, str]:
+        failures = {}
+        for item in items:
+            try:
+                save(self.grounder(item["video"], *self.request), item["id"], self.overlay)
+            except UserError as error:
+                failures[item["id"]] = str(error)
+        return failures
+
+
+def ground(
+    videos: str,
+    sentences: Sequence[str],
+    out: str,
+    start: float | None = None,
+    end: float | None = None,
+    overlay: bool = True,
+    **settings: Any,
+) -> dict[str, Any]:
+    """`videos` is a video, a folder of them or a .txt list of them; `settings` are VideoGrounder's."""
+    for sentence in sentences:
+        check_sentence(sentence)
+    videos, out = files.absolute(videos), files.absolute(out)
+    if settings.get("model"):
+        settings["model"] = files.absolute(settings["model"])
+    if (listed := _list_videos(videos)) is None:
+        video, grounder = Video(videos), VideoGrounder(**settings)
+        _claim(out)
+        result = grounder(video, sentences, start, end)
+        save(result, out, overlay)
+        return result
+
+    from vog.runtime import ray_session
+    from vog.video.actors import run_on_actors
+
+    urls, ignored = listed
+    if not urls:
+        raise UserError(f"{videos} has no videos. Give a video, a folder of them, or a .txt file of paths.")
+    method = VideoGrounder(**settings).scorer.method  # a wrong setting shows here, and downloads happen once
+    _claim(out)
+    names = (re.sub(r"[^\w-]+", "_", posixpath.basename(url))[:60] for url in urls)
+    folders = [files.join(out, f"{number:04d}-{name}") for number, name in enumerate(names)]
+    items = [{"id": folder, "video": url} for folder, url in zip(folders, urls, strict=True)]
+    with ray_session():
+        failures = run_on_actors(partial(_Worker, settings, overlay, sentences, start, end), items, 1)
+    if len(failures) == len(items):
+        raise UserError(f"None of the videos in {videos} could be grounded. {failures[folders[0]]}")
+    summary = {
+        "method": method,
+        "videos": [
+            {"video": item["video"], "out": item["id"]} for item in items if item["id"] not in failures
+        ],
+        "failures": [
+            {"video": item["video"], "error": failures[item["id"]]}
+            for item in items
+            if item["id"] in failures
+        ],
+        "ignored": ignored,
+    }
+    files.write_json(files.join(out, "videos.json"), summary)
+    return summary

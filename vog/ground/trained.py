@@ -1,0 +1,62 @@
+"""Ground with a trained run, on the features of the extractor that it names."""
+
+import numpy as np
+import torch
+
+from vog.data.collate import pack_words, to_batch
+from vog.data.gather import proposal_count
+from vog.data.strategies import positions
+from vog.data.vocabulary import word_ids
+from vog.device import Device
+from vog.errors import UserError
+from vog.evaluation.metrics import default_threshold
+from vog.ground.window import Window
+from vog.language.frames import Frame, Span
+from vog.run import Run
+from vog.video.extractor import NAME, Extractor, describe
+
+
+def open_run(url: str) -> Run:
+    run = Run.open(url)
+    if (name := run.layout.extractor["name"]) != NAME:
+        raise UserError(
+            f"{run.url} was trained on features from the extractor {name!r}, which vog cannot run on a "
+            "video. Train on a store from `vog data from-videos`, or leave out --model."
+        )
+    return run
+
+
+class Trained:
+    """Scores [R, F, P] of a query's roles; 0 rules a proposal out."""
+
+    method = "trained"
+
+    def __init__(self, run: Run, frames: int | None, threshold: float | None) -> None:
+        self.run, self.device = run, Device(run.config.train.precision)
+        self.model = run.load_model().to(self.device.where)
+        layout, config = run.layout, run.config
+        proposals = proposal_count(layout, config.eval.proposals or config.data.proposals)
+        names = layout.extractor["detector"], layout.extractor["encoder"]
+        self.extractor = Extractor(describe(layout.frames if frames is None else frames, proposals, *names))
+        # SPAT's, whatever the strategy: SVSQ and SEP have none, and would find everything.
+        default = default_threshold("spat", proposal_count(layout, config.data.proposals), proposals)
+        self.threshold = next(t for t in (threshold, config.eval.threshold, default) if t is not None)
+
+    @torch.inference_mode()
+    def __call__(self, window: Window, query: Frame, roles: list[Span]) -> np.ndarray:
+        strategy, released = self.run.config.data.strategy, self.run.config.released
+        words = word_ids(self.run.vocabulary, [word for span in query.spans for word in span.words], released)
+        # One group of one clip.
+        fields = {
+            "strategy": strategy,
+            "features": window.features.features[None, None],
+            "segments": window.features.segments[None, None],
+            "positions": positions(window.features.boxes[None, None], window.size[None, None], strategy),
+            "valid": window.valid[None, None],
+            "scored": np.array([[0] * len(roles), [query.spans.index(role) for role in roles]]),
+            **pack_words(words, np.array([[len(span.words) for span in query.spans]]), released),
+        }
+        with self.device.autocast():
+            logits, _ = self.model(self.device.send(to_batch(fields)))
+        scores = logits[:, 0].float().sigmoid().cpu().numpy()
+        return np.where(window.valid & (scores > self.threshold), scores, 0)

@@ -1,0 +1,42 @@
+"""Run a class that holds the pretrained networks over many items, as a Ray Data actor stage."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import ray
+from tqdm import tqdm
+
+Work = Callable[[list[dict[str, Any]]], dict[str, str]]
+
+
+class _Stage:
+    def __init__(self, make: Callable[[], Work]) -> None:
+        self.work = make()
+
+    def __call__(self, items: pa.Table) -> pa.Table:
+        failures = self.work(items.to_pylist())
+        return pa.table({"id": items["id"], "why": [failures.get(id, "") for id in items["id"].to_pylist()]})
+
+
+def run_on_actors(make: Callable[[], Work], items: list[dict[str, Any]], batch: int) -> dict[str, str]:
+    """Why each item that failed did, by its `id`. There is an actor for each GPU, or else for each CPU.
+
+    `make()` gives an actor its function, which does a list of items and returns their failures.
+    """
+    resources = ray.cluster_resources()
+    gpus = int(resources.get("GPU", 0))
+    actors = min(gpus or int(resources.get("CPU", 1)), len(items))
+    blocks = max(math.ceil(len(items) / batch), actors)
+    results = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
+        _Stage,
+        fn_constructor_args=(make,),
+        batch_size=None,
+        batch_format="pyarrow",
+        num_cpus=1,
+        num_gpus=1 if gpus else 0,
+        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=actors, initial_size=actors),
+    )
+    rows = tqdm(results.iter_rows(), total=len(items), unit="clip", disable=None)
+    return {row["id"]: row["why"] for row in rows if row["why"]}
