@@ -22,7 +22,7 @@ def names() -> list[str]:
     return sorted(str(path.relative_to(CONFIGS).with_suffix("")) for path in CONFIGS.rglob("*.yaml"))
 
 
-def _locate(recipe: str, folder: str = ".") -> str:
+def locate(recipe: str, folder: str = ".") -> str:
     if recipe in names():
         return str(CONFIGS / f"{recipe}.yaml")
     relative = files.is_local(recipe) and not recipe.startswith(("/", "~"))
@@ -33,7 +33,7 @@ def _locate(recipe: str, folder: str = ".") -> str:
 
 
 @contextmanager
-def _blaming(source: str) -> Iterator[None]:
+def blaming(source: str) -> Iterator[None]:
     try:
         yield
     except OmegaConfBaseException as error:
@@ -50,9 +50,9 @@ def _refuse_interpolation(text: str, source: str) -> None:
 
 
 def read_yaml(recipe: str) -> dict[str, Any]:
-    url = _locate(recipe)
+    url = locate(recipe)
     text = files.read_text(url)
-    with _blaming(url):
+    with blaming(url):
         if not isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
             raise UserError(f"{url} must hold settings, as lines of `key: value`.")
         return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.create(text)))
@@ -66,7 +66,7 @@ def _layers(url: str, children: tuple[str, ...] = ()) -> list[tuple[str, dict[st
     bases = settings.pop("base", [])
     layers = []
     for base in bases if isinstance(bases, list) else [bases]:
-        layers += _layers(_locate(str(base), url.rpartition("/")[0]), (*children, url))
+        layers += _layers(locate(str(base), url.rpartition("/")[0]), (*children, url))
     return [*layers, (url, settings)]
 
 
@@ -74,21 +74,30 @@ def _merge(layers: list[tuple[str, dict[str, Any]]], overrides: Sequence[str]) -
     merged: DictConfig = OmegaConf.structured(Config)
     for source, settings in layers:
         _refuse_interpolation(str(settings), source)
-        with _blaming(source):
+        with blaming(source):
             merged.merge_with(settings)
     for override in overrides:
         _refuse_interpolation(override, override)
         if not override.partition("=")[2]:
             raise UserError(f"{override} has no value. Write key.sub=value.")
-        with _blaming(override):
+        with blaming(override):
             merged.merge_with(OmegaConf.from_dotlist([override]))
-    with _blaming("The settings"):
+    with blaming("The settings"):
         return cast(Config, OmegaConf.to_object(merged))
 
 
 def load_config(recipe: str, overrides: Sequence[str] = ()) -> Config:
     """`recipe` is a YAML file, or a name under configs/. Its `base:` names recipes to merge first."""
-    return _merge(_layers(_locate(recipe)), overrides)
+    return _merge(_layers(locate(recipe)), overrides)
+
+
+def combine(recipes: Sequence[str | dict[str, Any]], overrides: Sequence[str], source: str) -> Config:
+    """Merge recipes and nested settings in turn. `source` is the file that names them."""
+    layers = []
+    for recipe in recipes:
+        folder = source.rpartition("/")[0]
+        layers += _layers(locate(recipe, folder)) if isinstance(recipe, str) else [(source, recipe)]
+    return _merge(layers, overrides)
 
 
 def from_dict(settings: dict[str, Any], overrides: Sequence[str] = ()) -> Config:
