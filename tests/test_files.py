@@ -26,6 +26,11 @@ def test_a_relative_path_is_made_absolute(tmp_path, monkeypatch):
     assert files.absolute("runs/a/") == str(tmp_path.resolve() / "runs/a")
 
 
+def test_nothing_is_written_where_ray_would_delete_it(tmp_path):
+    with pytest.raises(UserError, match="job's working directory"):
+        files.write(str(tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1/runs/a/run.json"), b"")
+
+
 @pytest.mark.parametrize("url", ["", "s3://", "gs://bucket/a", "s3://key:hunter2@bucket/a"])
 def test_other_locations_are_refused_without_repeating_them(url):
     with pytest.raises(UserError, match="local path or s3://") as caught:

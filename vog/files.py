@@ -98,10 +98,20 @@ def _cause(error: Exception, url: str) -> str:
     return f"the S3 request failed ({code or kind}). Check the URL, the server and AWS_ENDPOINT_URL."
 
 
+def _require_bucket(url: str) -> None:
+    """s3fs reports a missing bucket as a missing file."""
+    if not is_local(url):
+        fs, path = filesystem(url)
+        bucket, _, key = path.partition("/")
+        fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=key, MaxKeys=1)
+
+
 def exists(url: str) -> bool:
     fs, path = filesystem(url)
     with explained(url):
-        return fs.exists(path)
+        if not (found := fs.exists(path)):
+            _require_bucket(url)
+    return found
 
 
 def sizes(url: str) -> dict[str, int]:
@@ -111,6 +121,7 @@ def sizes(url: str) -> dict[str, int]:
         try:
             entries = fs.ls(path, detail=True)
         except FileNotFoundError:
+            _require_bucket(url)
             return {}
     return {entry["name"].rpartition("/")[2]: entry["size"] for entry in entries if entry["name"][-1] != "/"}
 
@@ -136,6 +147,11 @@ def create(url: str) -> Iterator[IO[bytes]]:
                 spool.flush()
                 fs.put_file(spool.name, path)
             return
+        if "/runtime_resources/working_dir_files/" in path:
+            raise UserError(
+                f"{path} is in the job's working directory, which Ray deletes when the job ends. "
+                "Give an s3:// URL, or an absolute path that all nodes share."
+            )
         target = Path(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")
