@@ -43,7 +43,7 @@ def blaming(source: str) -> Iterator[None]:
         raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
 
 
-def _refuse_interpolation(text: str, source: str) -> None:
+def refuse_interpolation(text: str, source: str) -> None:
     # It could copy a secret from the environment into a run's files.
     if "${" in text or "???" in text:
         raise UserError(f"{source}: ${{...}} and ??? are not supported. Write the value itself.")
@@ -73,11 +73,11 @@ def _layers(url: str, children: tuple[str, ...] = ()) -> list[tuple[str, dict[st
 def _merge(layers: list[tuple[str, dict[str, Any]]], overrides: Sequence[str]) -> Config:
     merged: DictConfig = OmegaConf.structured(Config)
     for source, settings in layers:
-        _refuse_interpolation(str(settings), source)
+        refuse_interpolation(str(settings), source)
         with blaming(source):
             merged.merge_with(settings)
     for override in overrides:
-        _refuse_interpolation(override, override)
+        refuse_interpolation(override, override)
         if not override.partition("=")[2]:
             raise UserError(f"{override} has no value. Write key.sub=value.")
         with blaming(override):

@@ -51,13 +51,17 @@ def is_private() -> bool:
     return any(PRIVATE_LABEL in node["Labels"] for node in ray.nodes())
 
 
-def plan_workers(workers: int) -> ScalingConfig:
+def max_gpus() -> int:
     # Ray does not tell a driver which nodes its autoscaler could add, so the cluster's files declare it.
     limit = os.environ.get("VOG_MAX_GPUS", "0")
     if not limit.isdecimal():
         raise UserError(f"VOG_MAX_GPUS={limit} is not possible: it must be a number of GPUs.")
+    return 0 if is_private() else int(limit)
+
+
+def plan_workers(workers: int) -> ScalingConfig:
     nodes = [node for node in ray.nodes() if node["Alive"]]
     private = is_private()
     resources = [node["Resources"] for node in nodes]
-    worker = plan(workers, resources, private, is_autoscaler_v2(), 0 if private else int(limit))
+    worker = plan(workers, resources, private, is_autoscaler_v2(), max_gpus())
     return ScalingConfig(num_workers=workers, use_gpu="GPU" in worker, resources_per_worker=worker)
