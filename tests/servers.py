@@ -78,7 +78,6 @@ class S3Server:
             ["weed", "-logtostderr", *command.split(), *options],
             self.folder / "log",
             cwd=self.folder,
-            env=os.environ | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"},  # a second volume takes 15 s
         )
         self.stack.callback(kill, process)
         return process

@@ -64,4 +64,11 @@ def plan_workers(workers: int) -> ScalingConfig:
     private = is_private()
     resources = [node["Resources"] for node in nodes]
     worker = plan(workers, resources, private, is_autoscaler_v2(), max_gpus())
-    return ScalingConfig(num_workers=workers, use_gpu="GPU" in worker, resources_per_worker=worker)
+    # GPUs talk fastest within a node, while CPU workers gain from having a node's cores to themselves.
+    placement = "PACK" if "GPU" in worker else "SPREAD"
+    return ScalingConfig(
+        num_workers=workers,
+        use_gpu="GPU" in worker,
+        resources_per_worker=worker,
+        placement_strategy=placement,
+    )

@@ -29,9 +29,8 @@ def user_error(error: BaseException | None) -> UserError | None:
     """The user's mistake behind a failed Ray task, data set or training run, if that was its cause."""
     if error is None:
         return None
-    if isinstance(error, UserError) and not hasattr(
-        error, "cause"
-    ):  # Ray's wrappers inherit from their cause
+    # Ray's wrappers inherit from their cause.
+    if isinstance(error, UserError) and not hasattr(error, "cause"):
         return error
     inner = [getattr(error, "cause", None), *getattr(error, "worker_failures", {}).values(), error.__cause__]
     return next(filter(None, map(user_error, inner)), None)
@@ -79,7 +78,7 @@ def ray_session(cpus: int | None = None) -> Iterator[None]:
             else:
                 _start_private(cpus, stack)
             stack.callback(ray.shutdown)
-        _configure_data()
+        quiet_data()
         try:
             yield
         except Exception as error:
@@ -88,7 +87,7 @@ def ray_session(cpus: int | None = None) -> Iterator[None]:
             raise
 
 
-def _configure_data() -> None:
+def quiet_data() -> None:
     import ray.data
 
     context = ray.data.DataContext.get_current()
