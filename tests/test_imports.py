@@ -16,7 +16,7 @@ LAYERS = [
     "language model",
     "evaluation run",
     "training",
-    "synth video asrl report sweep bench demo",
+    "synth video ground asrl report sweep bench demo",
     "cli __main__ __init__",
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
