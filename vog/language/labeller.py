@@ -11,7 +11,7 @@ from vog.errors import UserError
 from vog.language import lexicon, rules
 from vog.language.bio import VERB_ROLES, Argument, arguments, check_tags
 from vog.language.frames import Frame, Span
-from vog.language.parse import from_words, is_verb, offsets, parse, tokenize
+from vog.language.parse import from_words, is_verb, lemma, offsets, parse, tokenize
 from vog.language.propbank import Example, check_words
 from vog.language.written import read_written
 
@@ -149,12 +149,8 @@ def _verbs(doc: Doc) -> list[int]:
 
 def _choose(text: str, doc: Doc, tagged: dict[int, list[Argument]]) -> list[Frame]:
     """The paper's filter. If it leaves nothing: the verbs that it removed, or else the noun phrase."""
-    verbs = [
-        verb
-        for verb, spans in tagged.items()
-        if doc[verb].dep_ not in ("aux", "auxpass") and any(span.role not in VERB_ROLES for span in spans)
-    ]
-    if kept := [verb for verb in verbs if doc[verb].lemma_.lower() not in lexicon.UNINFORMATIVE]:
+    verbs = [verb for verb, spans in tagged.items() if any(span.role not in VERB_ROLES for span in spans)]
+    if kept := [verb for verb in verbs if lemma(doc[verb]) not in lexicon.UNINFORMATIVE]:
         return [_frame(text, doc, verb, tagged[verb]) for verb in kept]
     if verbs:
         return [_frame(text, doc, verb, tagged[verb], fallback=True) for verb in verbs]
@@ -169,19 +165,19 @@ def _frame(text: str, doc: Doc, verb: int | None, found: list[Argument], fallbac
     for role, first, last in sorted(found, key=lambda argument: argument.start):
         start, end = places[first][0], places[last - 1][1]
         words = tuple(text[left:right] for left, right in places[first:last])
-        head = None if role in VERB_ROLES else _head_noun(doc[first:last].root, last)
+        head = None if role in VERB_ROLES else _head_noun(rules.wearer(doc[first:last].root, first), last)
         if head is None and verb is None:  # all that there is to look for
             head = doc[first:last].root
-        lemma, place = ("", start) if head is None else (head.lemma_.lower(), places[head.i][0])
-        spans.append(Span(role, start, end, text[start:end], words, lemma, place))
-    return Frame("" if verb is None else doc[verb].lemma_.lower(), tuple(spans), fallback)
+        noun, place = ("", start) if head is None else (lemma(head), places[head.i][0])
+        spans.append(Span(role, start, end, text[start:end], words, noun, place))
+    return Frame("" if verb is None else lemma(doc[verb]), tuple(spans), fallback)
 
 
 def _head_noun(token: Token, end: int) -> Token | None:
-    """The noun that a phrase is about: "table" for "on top of the table", "people" for "a group of people"."""
+    """What a phrase is about: "table" for "on top of the table", "people" for "a group of people"."""
     rights = [child for child in token.rights if child.i < end]
     if token.pos_ in ("NOUN", "PROPN", "PRON", "NUM") or token.dep_ in ("nsubj", "dobj", "pobj"):
-        if token.lemma_.lower() in lexicon.PARTITIVES:
+        if lemma(token) in lexicon.PARTITIVES:
             return next((_head_noun(child, end) for child in rights if child.lower_ == "of"), None) or token
         return token
     inner = [child for child in rights if child.dep_ in ("pobj", "prep") and not is_verb(token)]

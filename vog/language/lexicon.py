@@ -6,62 +6,79 @@ def words(text: str) -> frozenset[str]:
 
 
 # The paper's filter: verbs that only introduce another, as in "is seen speaking" or "begins brushing".
-UNINFORMATIVE = words("be 's see show can continue begin start")
+UNINFORMATIVE = words("be see show can continue begin start")
+FORMS_OF_BE = words("'s s `s 'm m 're re r \u2019s \u2019m \u2019re")
 
 # The subject is ARG1 and the complement ARG2.
-COPULAS = words("be 's become seem appear remain sound look cost include consist belong depend involve")
+COPULAS = words("be become seem appear remain sound cost consist belong taste smell fit last")
 # Without an object, the subject is ARG1.
 UNACCUSATIVE = words(
-    """come go happen occur die fall arrive stay exist change grow increase rise drop end start begin open close
-    break land roll slide spin melt burn sink float bounce last suck improve return turn develop fit vary"""
+    """come happen occur die fall arrive stay exist change grow increase rise drop end start begin open close
+    break land roll slide spin melt burn sink float bounce improve return turn develop vary move continue
+    wait matter fail get show stop spread shift expire"""
 )
-# The object is ARG2 when a clause or a second object follows.
-ADDRESSING = words("tell ask advise teach inform remind promise assure warn show give send offer pay email")
-# The object is the subject of the infinitive, which is ARG2.
-OBJECT_CONTROL = words("force encourage urge invite persuade convince require cause order use lead get")
+# The object is ARG2, and what is said or supplied ARG1.
+ADDRESSING = words("tell ask advise teach inform remind promise assure warn help feed email")
+# The object is the subject of the infinitive.
+OBJECT_CONTROL = ADDRESSING | words("force encourage urge invite persuade convince require cause order beg")
+# Verbs that may follow what is said.
+QUOTING = words("say tell think write add report")
 
-# The prepositions that introduce a verb's ARG1 or ARG2.
+# The verbs whose ARG1 or ARG2 each preposition introduces.
 ARG1_PREPOSITIONS = {
-    "look": words("at for into to after"),
-    "work": words("on"),
-    "wait": words("for on"),
-    "talk": words("about of"),
-    "speak": words("about of"),
-    "think": words("about of"),
-    "listen": words("to"),
-    "deal": words("with"),
-    "reach": words("for"),
+    "about": words("talk speak think know care worry tell hear forget inquire learn ask complain"),
+    "after": words("look"),
+    "as": words("serve act work"),
+    "at": words("look stare"),
+    "for": words("look reach ask hope"),
+    "from": words("suffer escape"),
+    "in": words("believe participate"),
+    "into": words("look enter"),
+    "like": words("look feel"),
+    "of": words("talk speak think know hear approve"),
+    "on": words("work plan spend check rely depend click"),
+    "through": words("go read look"),
+    "to": words("listen refer respond travel adhere reply look head"),
+    "with": words("deal meet help check visit interfere argue compete"),
 }
 ARG2_PREPOSITIONS = {
+    "as": words("use know see describe refer treat"),
+    "at": words("throw aim point"),
+    "for": words("use thank work prepare check search wait design"),
+    "from": words("get buy take receive remove hear purchase prevent delete keep protect"),
+    "in": words("result engage involve include"),
+    "into": words("move bring turn throw insert"),
+    "like": words("treat"),
+    "of": words("accuse"),
+    "on": words("focus"),
     "to": words(
-        "give send speak talk say bring add offer provide sell pay show attach hand pass throw apply"
+        """give send speak talk say bring add offer provide sell pay show attach hand pass throw toss apply
+        recommend get forward move lead relate change explain deliver communicate transfer assign take"""
     ),
-    "with": words("talk speak provide fill cover compare share"),
-    "for": words("use thank"),
-    "from": words("get buy take receive remove"),
-    "as": words("use"),
+    "with": words("talk speak provide fill cover compare share discuss associate replace mix chat agree"),
 }
 # Verbs whose place or goal is ARG2.
-PLACING = words("put place set sit stand lie lay locate base pour hang lean")
+PLACING = words("put place set sit stand lie lay locate base pour hang lean get keep post")
 # Verbs whose destination is ARG4.
 GOING = words("go come return")
 
 PLACE_PREPOSITIONS = words("in at on inside outside near under behind beside between above below within")
-PATH_PREPOSITIONS = words(
-    "to into onto toward towards from off up down across through around along over past"
-)
+PATH_PREPOSITIONS = words("to into onto toward towards from off out up down across through around along over")
 TIME_PREPOSITIONS = words("after before during until till since")
 TIMES = words(
-    """time day week month year hour minute second moment morning afternoon evening night today tomorrow yesterday
-    monday tuesday wednesday thursday friday saturday sunday weekend summer winter past future end beginning"""
+    """time day week month year hour minute second moment morning afternoon evening night today tomorrow
+    yesterday monday tuesday wednesday thursday friday saturday sunday weekend summer winter past future
+    beginning january february march april may june july august september october november december date"""
 )
 # After "in", "on" or "at", these name no place.
-ABSTRACT = words("fact case way order general addition particular all least example behalf basis motion turn")
+ABSTRACT = words(
+    """fact case way order general addition particular all least example behalf basis motion turn advance
+    term opinion manner point first regard response price rate cost own detail"""
+)
+PLACES = words("here there where somewhere anywhere everywhere outside inside outdoors indoors")
 ADVERBS = {
-    "ARGM-LOC": words("here there where somewhere anywhere everywhere outside inside outdoors indoors"),
-    "ARGM-TMP": words(
-        "now then when again always never often still already soon ever later once finally ago"
-    ),
+    "ARGM-LOC": PLACES,
+    "ARGM-TMP": words("now then when again always often still already soon ever later once finally ago"),
     "ARGM-DIR": words("up down back forth away around forward backward backwards out off over sideways"),
     "ARGM-DIS": words("also however so but"),
     "ARGM-ADV": words("just really only even actually probably definitely maybe"),
@@ -78,8 +95,9 @@ ACTORS = words(
     chef worker gymnast dancer goalkeeper soldier toddler"""
 )
 CLOTHES = words(
-    """shirt tshirt top jacket coat suit dress short shorts pant pants trouser trousers jean jeans skirt hat cap
-    helmet uniform jersey sweater clothe clothes clothing outfit glasses shoe shoes glove gloves vest"""
+    """shirt tshirt top jacket coat suit dress short shorts pant pants trouser trousers jean jeans skirt hat
+    cap helmet uniform jersey sweater clothe clothes clothing outfit glasses shoe shoes glove gloves vest"""
 )
+COLOURS = words("black white red blue green yellow pink purple orange brown gray grey dark")
 ING_NOUNS = words("building ceiling evening railing wedding ring king string thing wing spring")
 PARTITIVES = words("group pair couple bunch lot piece number set crowd team one some front top side middle")

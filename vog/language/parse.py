@@ -57,7 +57,7 @@ def parse(docs: Sequence[Doc], verbs: Sequence[Sequence[int] | None]) -> list[Do
     missed = {}
     for i, (doc, known) in enumerate(zip(parsed, verbs, strict=True)):
         if known is None:
-            stand_ins = {j: "takes" for sentence in doc.sents for j in _hidden_verbs(sentence)}
+            stand_ins = {j: _finite(doc[j]) for sentence in doc.sents for j in _hidden_verbs(sentence)}
         else:
             stand_ins = {j: _like(doc[j]) for j in known if not is_verb(doc[j])}
         if stand_ins:
@@ -71,6 +71,10 @@ def parse(docs: Sequence[Doc], verbs: Sequence[Sequence[int] | None]) -> list[Do
             doc[j].lemma_ = verb_lemma(doc[j].lower_) or doc[j].lower_
             doc[j].tag_, doc[j].pos_ = "VBG" if doc[j].lower_.endswith("ing") else "VBZ", "VERB"
     return parsed
+
+
+def lemma(token: Token) -> str:
+    return "be" if token.lower_ in lexicon.FORMS_OF_BE and is_verb(token) else token.lemma_.lower()
 
 
 def is_verb(token: Token) -> bool:
@@ -93,6 +97,10 @@ def verb_lemma(word: str) -> str | None:
     return next((form for form in [*exceptions.get(word, ()), word, *forms] if form in index), None)
 
 
+def _finite(token: Token) -> str:
+    return "takes" if token.i + 1 < len(token.doc) and token.nbor().pos_ in ("NOUN", "DET") else "goes"
+
+
 def _like(token: Token) -> str:
     forms = {"ing": "taking", "ed": "provided", "s": "takes", "": "take"}
     return next(form for ending, form in forms.items() if token.lower_.endswith(ending))
@@ -105,7 +113,8 @@ def _respell(doc: Doc, stand_ins: dict[int, str]) -> Doc:
 
 def _hidden_verbs(sentence: Span) -> list[int]:
     """The main verbs of a sentence in which spaCy saw no finite one."""
-    if any(token.tag_ in FINITE for token in sentence) or sentence[0].tag_ == "VB":
+    imperative = sentence[0].tag_ == "VB" and lemma(sentence[0]) not in lexicon.ACTORS
+    if imperative or any(token.tag_ in FINITE for token in sentence):
         return []
     found = [token for token in sentence[1:] if _could_be_main_verb(token, sentence.start)]
     first = next((token for token in found if token.lower_ != "wearing"), None)
@@ -132,5 +141,7 @@ def _could_be_main_verb(token: Token, start: int) -> bool:
         return False
     if token.i + 1 < len(doc) and token.nbor().tag_ in ("DT", "PRP$") and before.pos_ in ("NOUN", "PROPN"):
         return True  # "boy in blue shirt kicks a ball"
+    if before.lower_ in lexicon.CLOTHES and token.i + 1 < len(doc) and token.nbor().pos_ == "NOUN":
+        return True  # "man in black shirt pour water"
     agrees = word.endswith("s") != (before.tag_ in ("NNS", "NNPS"))
-    return agrees and before.lemma_.lower() in lexicon.ACTORS and verb_lemma(word) not in lexicon.ACTORS
+    return agrees and lemma(before) in lexicon.ACTORS and verb_lemma(word) not in lexicon.ACTORS
