@@ -1,0 +1,15 @@
+# Small widths and a short schedule, for the paper's tables on synthetic clips: `vog sweep ... --with small`.
+# It leaves layers, heads, strategy and sampling to the rows.
+released: false
+model:
+  word_width: 16
+  lstm_width: 32
+  lstm_layers: 1
+  lstm_dropout: 0
+  role_width: 32
+  proposal_width: 32
+  segment_width: 16
+  classifier_width: 128
+  objects: {dropout: 0}
+  multimodal: {dropout: 0}
+train: {epochs: 8, batch: 32, lr: 0.008, warmup_steps: 50, schedule: cosine}

@@ -1,0 +1,152 @@
+"""Turn a sweep file into the cells of its table, and the runs that they need. No work starts before this."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import reduce
+from pathlib import PurePosixPath
+from typing import Any
+
+from vog import files, recipes
+from vog.config import Config
+from vog.data.store import Store
+from vog.errors import UserError
+from vog.sweep.spec import Heading, Spec, columns_of, dotted, read_spec, rows_of
+from vog.training.checkpoint import FREE_SETTINGS
+from vog.training.journal import METRICS
+
+
+def fingerprint(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
+
+
+@dataclass
+class Training:
+    """An ordinary run. Its folder is named after its settings and store, so equal ones are the same."""
+
+    url: str
+    config: Config
+    store: Store
+
+    def history(self) -> list[dict[str, Any]]:
+        """The validation result of each epoch so far."""
+        journal = files.join(self.url, METRICS)
+        records = files.read_jsonl(journal) if files.exists(journal) else ()
+        return [record["val"] for _, record in records if "val" in record]
+
+
+@dataclass
+class Cell:
+    row: int
+    column: int
+    settings: dict[str, Any]  # those that its headings give
+    config: Config  # as evaluated, with the first seed
+    eval_store: Store
+    trainings: list[Training]  # one for each seed
+
+
+@dataclass
+class Plan:
+    name: str
+    out: str
+    spec: Spec
+    rows: list[Heading]
+    columns: list[Heading]
+    cells: list[Cell]
+
+    @property
+    def trainings(self) -> list[Training]:
+        return list({training.url: training for cell in self.cells for training in cell.trainings}.values())
+
+    def label(self, cell: Cell) -> str:
+        return ", ".join(filter(None, [self.rows[cell.row].name, self.columns[cell.column].name]))
+
+
+def make_plan(
+    file: str,
+    data: str | Mapping[str, str],
+    out: str,
+    overrides: Sequence[str] = (),
+    finish_with: str | None = None,
+    seeds: list[int] | None = None,
+) -> Plan:
+    url, out = recipes.locate(file), files.absolute(out)
+    spec = read_spec(url, seeds)
+    rows, columns = rows_of(spec, url), columns_of(spec, url)
+    pairs = [(r, c) for r in range(len(rows)) for c in range(len(columns))]
+    names = [_store_names(spec, rows[r], columns[c]) for r, c in pairs]
+    stores = _open_stores(data, {name for pair in names for name in pair}, url)
+    last = [recipes.locate(finish_with)] if finish_with else []
+
+    cells = []
+    written: dict[str, tuple[str, str]] = {}  # each cell's final settings -> its own, and its row's name
+    for (r, c), (trained_on, scored_on) in zip(pairs, names, strict=True):
+        row, column = rows[r], columns[c]
+        settings = row.settings | column.settings
+        if both := row.settings.keys() & column.settings.keys():
+            raise UserError(f"{url}: both a row and a column set {min(both)}. Keep it in one.")
+        if "seed" in settings | spec.settings or any(word.startswith("seed=") for word in overrides):
+            raise UserError(f"{url}: a sweep takes its seeds from `seeds:` or --seeds, not from `seed`.")
+        # A heading's eval.* settings say how to score the run, and leave its training alone.
+        scoring = {key: value for key, value in settings.items() if key.startswith("eval.")}
+        training = dotted(spec.settings) | {key: settings[key] for key in settings if key not in scoring}
+        layers = [*spec.base, *filter(None, [row.recipe, column.recipe]), *_nested(training)]
+        config = recipes.combine([*layers, *last], overrides, url)
+        evaluated = recipes.combine([asdict(config), *_nested(scoring)], (), url) if scoring else config
+        if last or overrides:
+            own = fingerprint(asdict(recipes.combine(layers, (), url)))
+            first, name = written.setdefault(
+                fingerprint(asdict(evaluated), trained_on, scored_on), (own, row.name)
+            )
+            if first != own:
+                raise UserError(
+                    f"{' '.join([*last, *overrides])} undoes what {url} varies: {name!r} and {row.name!r} "
+                    "would repeat a cell. Leave that setting to the sweep."
+                )
+        if spec.thresholds and "eval.threshold" in scoring:
+            raise UserError(f"{url} has both `thresholds` and eval.threshold. Keep one.")
+        trainings = [_training(replace(config, seed=seed), stores[trained_on], out) for seed in spec.seeds]
+        cells.append(
+            Cell(r, c, settings, replace(evaluated, seed=spec.seeds[0]), stores[scored_on], trainings)
+        )
+        for store, split in (
+            (stores[trained_on], "val"),
+            (stores[scored_on], "val"),
+            (stores[scored_on], spec.split),
+        ):
+            if not len(store.rows(split)):
+                raise UserError(
+                    f"{store.url} has no {split} query with a box, which {url} needs. Add that split."
+                )
+    return Plan(PurePosixPath(url).stem, out, spec, rows, columns, cells)
+
+
+def _training(config: Config, store: Store, out: str) -> Training:
+    settings = {key: value for key, value in dotted(asdict(config)).items() if key not in FREE_SETTINGS}
+    return Training(files.join(out, "trials", fingerprint(settings, store.id)), config, store)
+
+
+def _nested(settings: dict[str, Any]) -> list[dict[str, Any]]:
+    """A layer for each dotted key."""
+    return [
+        reduce(lambda inner, part: {part: inner}, reversed(key.split(".")), value)
+        for key, value in settings.items()
+    ]
+
+
+def _store_names(spec: Spec, row: Heading, column: Heading) -> tuple[str, str]:
+    trained_on = column.store or row.store or spec.store or ""
+    return trained_on, column.eval_store or row.eval_store or trained_on
+
+
+def _open_stores(data: str | Mapping[str, str], needed: set[str], url: str) -> dict[str, Store]:
+    given = {"": data} if isinstance(data, str) else data
+    if len(needed) == len(given) == 1 and "" in needed | given.keys():
+        return {name: Store(*given.values()) for name in needed}
+    if missing := needed - given.keys():
+        if "" in missing:
+            raise UserError(f"{url} does not say which store to use. Give one --data, or set `store:` there.")
+        flags = " ".join(f"--data {name}=STORE" for name in sorted(needed))
+        raise UserError(f"{url} needs a store named {min(missing)}. Give {flags}.")
+    return {name: Store(given[name]) for name in needed}
