@@ -50,12 +50,12 @@ def random_records(layout, clips=40, seed=0, ragged=True):
     return records, queries, features
 
 
-def write_store(url, layout, clips, queries, features, shard_clips=16):
+def write_store(url, layout, clips, queries, features, shard_clips=16, vocabulary=None):
     writer = StoreWriter(str(url), layout)
     items = [(clip.id, "key", features[clip.id]) for clip in clips]
     for start in range(0, len(items), shard_clips):
         writer.write_shard(items[start : start + shard_clips])
-    return writer.finish(clips, queries, dict.fromkeys(features, "key"))
+    return writer.finish(clips, queries, dict.fromkeys(features, "key"), vocabulary)
 
 
 def random_store(

@@ -49,14 +49,15 @@ def published_row(
 ) -> dict[str, Any] | None:
     """The table and figures for a run trained with `config`, or None if the paper has no such experiment.
 
-    `trained_proposals` is the run's number of proposals a frame, if that differs from the evaluation's.
+    `trained_proposals` is the number of proposals a frame in the run's store, if that is another store.
     """
     count = {"all": store.layout.proposals, "gt5": 5}.get(proposals)
-    if store.layout.extractor != EXTRACTOR or count is None or (clips != 4 and strategy != "svsq"):
+    trained = {"all": trained_proposals or store.layout.proposals, "gt5": 5}.get(config.data.proposals)
+    if store.layout.extractor != EXTRACTOR or (clips != 4 and strategy != "svsq"):
         return None
     wanted = {
         "train_strategy": config.data.strategy,
-        "train_proposals": str(trained_proposals or count),
+        "train_proposals": str(trained),
         "strategy": strategy,
         "proposals": str(count),
         "sampling": sampling,

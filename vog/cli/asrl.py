@@ -21,11 +21,21 @@ def _from_asrl(args: Namespace) -> tuple[Any, str]:
     return document | store.notes, "\n".join(lines)
 
 
+def _import_checkpoint(args: Namespace) -> tuple[Any, str]:
+    from dataclasses import asdict
+
+    from vog.asrl.checkpoint import import_checkpoint
+
+    run = import_checkpoint(args.file, args.out, args.data)
+    trained = f"{run.config.data.strategy.upper()} with {run.layout.proposals} proposals a frame"
+    return {"run": run.url, "config": asdict(run.config)}, f"{run.url}: a model trained on {trained}."
+
+
 def register(commands: Commands) -> None:
     parser = commands.add(
         "data from-asrl",
         help="import the ActivityNet-SRL release; run it again to resume",
-        example="vog data from-asrl downloads/asrl data/gt5 --proposals gt5",
+        example="vog data from-asrl downloads/asrl stores/gt5 --proposals gt5",
         run=_from_asrl,
     )
     parser.add_argument(
@@ -38,3 +48,13 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--skip-missing", action="store_true", help="leave out clips whose features are absent"
     )
+
+    parser = commands.add(
+        "import-checkpoint",
+        help="turn a checkpoint of the paper's authors into a run",
+        example="vog import-checkpoint spat_vog.pth runs/authors --data stores/gt5",
+        run=_import_checkpoint,
+    )
+    parser.add_argument("file", help="the .pth file")
+    parser.add_argument("out", help="the run to write")
+    parser.add_argument("--data", required=True, help="a store from `vog data from-asrl`, for its word list")
