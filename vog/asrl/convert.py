@@ -5,7 +5,7 @@ import json
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tqdm import tqdm
@@ -122,7 +122,13 @@ def _copy_all(writer: StoreWriter, box_url: str, sources: list[Source], keys: di
         )
 
 
-def from_asrl(release: str, out: str, proposals: str = "gt5", skip_missing: bool = False) -> Store:
+def from_asrl(
+    release: str,
+    out: str,
+    proposals: str = "gt5",
+    skip_missing: bool = False,
+    annotate: Callable[[str], Annotations] = read_annotations,
+) -> Store:
     """Import the release as it unpacks. Clips that an earlier call copied are not read again."""
     if proposals not in SETTINGS:
         raise UserError(f"There are no {proposals!r} proposals. Choose {' or '.join(SETTINGS)}.")
@@ -135,7 +141,7 @@ def from_asrl(release: str, out: str, proposals: str = "gt5", skip_missing: bool
             f"{root} lacks {', '.join(absent)}. Give the folder that holds anet/, anet_cap_ent_files/ and "
             "anet_srl_files/, after a complete download."
         )
-    found = read_annotations(root)
+    found = annotate(root)
     check_records(list(found.clips.values()), found.queries, FRAMES)
 
     # A file is opened only if the listing has it, so no id can lead outside the release.
@@ -171,5 +177,6 @@ def from_asrl(release: str, out: str, proposals: str = "gt5", skip_missing: bool
     skipped = Counter(
         {"clips without features": lost, "queries of those clips": len(found.queries) - len(queries)}
     )
-    notes = {"skipped": dict(+skipped), "adjusted": dict(+found.adjusted)}
+    skipped.update(found.notes.get("skipped", {}))
+    notes = found.notes | {"skipped": dict(+skipped), "adjusted": dict(+found.adjusted)}
     return writer.finish([found.clips[clip] for clip in paths], queries, keys, found.vocabulary, notes)

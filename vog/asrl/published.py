@@ -55,6 +55,8 @@ def published_row(
     trained = {"all": trained_proposals or store.layout.proposals, "gt5": 5}.get(config.data.proposals)
     if store.layout.extractor != EXTRACTOR or (clips != 4 and strategy != "svsq"):
         return None
+    if "labeller" in store.notes:  # its queries are not the paper's
+        return None
     wanted = {
         "train_strategy": config.data.strategy,
         "train_proposals": str(trained),

@@ -6,7 +6,7 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -87,8 +87,9 @@ class Annotations:
     box_rows: dict[str, int]  # each clip's row in the proposal file, which has no ids
     box_row_count: int
     durations: dict[str, float]  # by video
-    vocabulary: list[str]
+    vocabulary: list[str] | None
     adjusted: Counter[str]
+    notes: dict[str, Any] = field(default_factory=dict)  # for the store
 
     def grouped_queries(self, clips: set[str]) -> list[Query]:
         """The queries of `clips`. A distractor is the first of a role's candidates that is among `clips`."""
@@ -106,12 +107,17 @@ class Annotations:
         return queries
 
 
-def _frame_times(span: list[float], duration: float, adjusted: Counter[str]) -> list[float]:
-    """The midpoints of ten equal parts of the nearest valid span."""
+def valid_span(span: list[float], duration: float, adjusted: Counter[str]) -> tuple[float, float]:
     start, end = (min(max(time, 0), duration) for time in sorted(span))
     adjusted["spans that reach outside their video"] += [start, end] != sorted(span)
     adjusted["spans that are reversed"] += span[0] > span[1]
     adjusted["spans with no length"] += span[0] == span[1]
+    return start, end
+
+
+def frame_times(span: list[float], duration: float, adjusted: Counter[str]) -> list[float]:
+    """The midpoints of ten equal parts of the nearest valid span."""
+    start, end = valid_span(span, duration, adjusted)
     return [start + (end - start) / FRAMES * (frame + 0.5) for frame in range(FRAMES)]
 
 
@@ -139,7 +145,7 @@ def read_annotations(root: str) -> Annotations:
         found.box_rows[name], video, number = listed[name]
         with parsing(f"{urls[CAPTIONS]}, at {name},"):
             found.durations[video] = duration = float(captions[video]["duration"])
-            times = _frame_times(_item(captions[video]["timestamps"], number), duration, found.adjusted)
+            times = frame_times(_item(captions[video]["timestamps"], number), duration, found.adjusted)
         with parsing(f"{urls[ENTITIES]}, at {name},"):
             segment = entities[video]["segments"][str(number)]
             boxes = [[float(value) for value in box] for box in segment["bbox"]]

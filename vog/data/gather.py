@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from vog.data.boxes import iou
-from vog.data.schema import Layout
+from vog.data.schema import NO_FEATURES, Layout
 from vog.data.store import Store
+from vog.errors import UserError
 
 
 def proposal_count(layout: Layout, proposals: str) -> int:
+    if layout.extractor == NO_FEATURES:
+        raise UserError("The store has no features. Build it with --release or --videos.")
     stored = layout.proposals
     return stored if proposals == "all" else min(stored, 5 if proposals == "gt5" else int(proposals))
 

@@ -68,6 +68,11 @@ class Sampler:
             filled[rows] += clips >= 0
         return chosen
 
+    def has_contrast(self, queries: np.ndarray, role: str) -> np.ndarray:
+        """Whether each query has an allowed distractor that differs from it in this role alone."""
+        lists, taken = np.full(len(queries), ROLES.index(role)), np.zeros((len(queries), 0), np.int64)
+        return self._one(queries, lists, taken, mix(queries)) >= 0
+
     def _one(
         self, queries: np.ndarray, lists: np.ndarray, taken: np.ndarray, state: np.ndarray
     ) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 SPLITS = ("train", "val", "test")
 MAIN_ROLES = ("ARG0", "ARG1", "ARG2", "ARGM-LOC")
+NO_FEATURES = {"name": "none"}  # the extractor of a store that has only sentences and boxes
 
 
 @dataclass

@@ -42,13 +42,28 @@ class _ShardMaker:
         return failures
 
 
-def _sample(annotated: list[AnnotatedClip], frames: int) -> dict[str, SampledClip | str]:
+def sample_videos(
+    annotated: list[AnnotatedClip], frames: int
+) -> tuple[dict[str, SampledClip], dict[str, str]]:
+    """The clips that can be read, and why each of the others cannot."""
     by_video = defaultdict(list)
     for clip in annotated:
         by_video[clip.video].append(clip)
     task = ray.remote(sample_clips)
     parts = ray.get([task.remote(clips, frames) for clips in by_video.values()])
-    return {name: clip for part in parts for name, clip in part.items()}
+    results = {name: clip for part in parts for name, clip in part.items()}
+    sampled = {name: one for name, one in results.items() if isinstance(one, SampledClip)}
+    return sampled, {name: why for name, why in results.items() if isinstance(why, str)}
+
+
+def extract_missing(writer: StoreWriter, sampled: dict[str, SampledClip]) -> dict[str, str]:
+    """Write the features that the store lacks. Returns why each clip that failed did."""
+    keys = {name: one.key for name, one in sampled.items()}
+    todo = [
+        {"id": name, "key": keys[name], "video": sampled[name].clip.video, "frames": sampled[name].frames}
+        for name in writer.missing(keys)
+    ]
+    return run_on_actors(partial(_ShardMaker, writer), todo, SHARD_CLIPS) if todo else {}
 
 
 def from_videos(
@@ -65,18 +80,11 @@ def from_videos(
     roles = load_labeller(labeller)
     writer = StoreWriter(out, describe(frames, proposals, detector, encoder))
     with ray_session():
-        results = _sample(annotated, frames)
-        unreadable = {name: why for name, why in results.items() if isinstance(why, str)}
-        sampled = {name: one for name, one in results.items() if isinstance(one, SampledClip)}
+        sampled, unreadable = sample_videos(annotated, frames)
         # Before the long part, so that a mistake in a sentence shows at once.
         queries, unused = make_queries([c for c in annotated if c.id in sampled], sampled, roles)
-        keys = {name: one.key for name, one in sampled.items()}
-        todo = [
-            {"id": name, "key": keys[name], "video": sampled[name].clip.video, "frames": sampled[name].frames}
-            for name in writer.missing(keys)
-        ]
-        if todo:
-            unreadable |= run_on_actors(partial(_ShardMaker, writer), todo, SHARD_CLIPS)
+        unreadable |= extract_missing(writer, sampled)
+    keys = {name: one.key for name, one in sampled.items()}
     kept = [sampled[clip.id] for clip in annotated if clip.id not in unreadable]
     if not kept:
         raise UserError(f"No clip of {annotations} could be read. {next(iter(unreadable.values()))}")
