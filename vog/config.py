@@ -53,6 +53,7 @@ class TrainConfig:
     schedule: str = "constant"
     precision: str = "auto"  # bf16 on a GPU that has it, else fp32
     cuda_graphs: bool = True
+    log_steps: int = 50
     checkpoint_steps: int | None = None
     checkpoint_seconds: float = 600.0
 
@@ -108,7 +109,9 @@ _RULES = [
     (
         "model.word_width model.lstm_width model.lstm_layers model.role_width model.proposal_width "
         "model.segment_width model.classifier_width train.epochs train.batch train.accumulate train.lr "
-        "train.checkpoint_steps train.checkpoint_seconds eval.batch" + _both("heads") + _both("head_width"),
+        "train.log_steps train.checkpoint_steps train.checkpoint_seconds eval.batch"
+        + _both("heads")
+        + _both("head_width"),
         lambda x: 0 < x < math.inf,
         "above 0",
     ),

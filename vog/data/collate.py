@@ -20,6 +20,11 @@ def _round_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
+def shown_clips(clips: np.ndarray, released: bool) -> np.ndarray:
+    """The clips [B, C] to gather. The authors show a copy of the first in place of a missing one."""
+    return np.where(clips < 0, clips[:, :1], clips) if released else clips
+
+
 def pack_words(ids: np.ndarray, role_lengths: np.ndarray, released: bool, static: bool = False) -> dict:
     """The language fields of a Batch, from all its word ids in order and each role's length [B, K]."""
     stops = role_lengths.cumsum(1)  # [B, K]
@@ -72,11 +77,12 @@ class Collator:
         self, groups: Groups, visual: dict[str, np.ndarray], weight: np.ndarray | None = None
     ) -> Batch:
         """With each group's loss `weight` [B], the batch is for training and has labels."""
-        clips = groups.clips
-        if self.released and (clips < 0).any():
-            # The authors show a copy of the first clip in place of a missing one.
-            shown = np.arange(len(clips))[:, None], np.where(clips < 0, 0, np.arange(clips.shape[1]))
-            visual, clips = {name: array[shown] for name, array in visual.items()}, clips[shown]
+        clips = shown_clips(groups.clips, self.released)
+        placed = positions(visual["boxes"], self.store.clip_sizes[clips], self.strategy)
+        if self.released:
+            # The authors do not mask padding: it is zeros in a clip's first frame.
+            placed[..., 4] = np.where(visual["valid"], placed[..., 4], placed[:, :, :1, :, 4])
+        visual = visual | {"valid": visual["valid"] | self.released}
 
         roles = self._role_slots(groups.queries)  # [B, K]
         present = roles >= 0
@@ -86,7 +92,7 @@ class Collator:
             "strategy": self.strategy,
             "features": visual["features"],
             "segments": visual["segments"],
-            "positions": positions(visual["boxes"], self.store.clip_sizes[clips], self.strategy),
+            "positions": placed,
             "valid": None if visual["valid"].all() and not self.static else visual["valid"],
             **pack_words(self._ids[words], self._lengths[roles] * present, self.released, self.static),
         }

@@ -1,0 +1,96 @@
+"""`vog train` and `vog eval`."""
+
+from argparse import Namespace
+from typing import Any
+
+from vog.cli import Commands
+from vog.config import STRATEGIES
+
+_COLUMNS = {"acc": "Acc", "sacc": "SAcc", "cons": "Cons", "vacc": "VAcc"}
+
+
+def describe(result: dict[str, Any]) -> str:
+    """An evaluation as a table."""
+    rows = {"paper": result["paper"], "released": result["released"]}
+    if published := result.get("published"):
+        rows[f"published (Table {published['table']})"] = published
+    width = max(map(len, rows))
+    lines = [
+        f"{result['split']}: {result['queries']} queries, {result['strategy'].upper()}, "
+        f"groups of {result['clips']}, threshold {result['threshold']:g}",
+        " " * width + "".join(f"{title:>8}" for title in _COLUMNS.values()),
+    ]
+    for name, row in rows.items():
+        cells = ("-" if row[key] is None else f"{row[key]:.2f}" for key in _COLUMNS)
+        lines.append(name.ljust(width) + "".join(f"{cell:>8}" for cell in cells))
+    lines.append(f"{'top1':<{width}}{result['top1']:8.2f}")
+    lines += [f"left out of the store: {count} ({why})" for why, count in result["skipped"].items() if count]
+    return "\n".join(lines)
+
+
+def _train(args: Namespace) -> tuple[Any, str]:
+    from vog.recipes import load_config
+
+    config = load_config(args.recipe, args.overrides)  # a mistake in it need not wait for torch
+    from vog.training.api import train
+
+    result = train(config, args.data, args.out, args.workers, args.init_from)
+    return result, f"The best checkpoint in {args.out} is from epoch {result['epoch']}.\n{describe(result)}"
+
+
+def _evaluate(args: Namespace) -> tuple[Any, str]:
+    from vog.asrl.published import published_row
+    from vog.training.api import carry_out, open_evaluation
+
+    flags = {key: getattr(args, key) for key in ("strategy", "threshold", "clips", "sampling", "proposals")}
+    overrides = args.overrides + [f"eval.{key}={value}" for key, value in flags.items() if value is not None]
+    job = open_evaluation(args.run, args.data, args.split, overrides, args.groups, args.target_first)
+    result, config = carry_out(job, args.workers, args.predictions), job.run.config
+    how = (
+        job.strategy,
+        job.split,
+        config.eval.clips,
+        config.eval.sampling,
+        job.proposals,
+        job.run.layout.proposals,
+    )
+    if not args.groups and (published := published_row(config, job.store, *how)):
+        result["published"] = published
+    return result, describe(result)
+
+
+def register(commands: Commands) -> None:
+    train = commands.add(
+        "train",
+        help="train a model, or resume its run",
+        example="vog train vognet --data stores/asrl --out runs/temp data.strategy=temp",
+        run=_train,
+        overrides=True,
+    )
+    train.add_argument("recipe", help="a YAML file, or a name such as vognet")
+    train.add_argument("--out", required=True, metavar="RUN", help="the run's folder")
+    train.add_argument("--init-from", metavar="RUN", help="start from this run's best weights")
+
+    evaluate = commands.add(
+        "eval",
+        help="score a run's best checkpoint",
+        example="vog eval runs/temp --data stores/asrl --split test --strategy spat",
+        run=_evaluate,
+        overrides=True,
+    )
+    evaluate.add_argument("run", help="the run's folder")
+    evaluate.add_argument("--split", default="val", help="val (the default), test or train")
+    evaluate.add_argument("--strategy", type=str.lower, choices=STRATEGIES, help="default: as trained")
+    evaluate.add_argument("--threshold", type=float, metavar="T", help="default: the paper's")
+    evaluate.add_argument("--groups", metavar="FILE", help="a JSON Lines file of groups")
+    evaluate.add_argument("--target-first", action="store_true", help="put the target in the first slot")
+    evaluate.add_argument("--clips", type=int, metavar="N", help="clips in a group (default 4)")
+    evaluate.add_argument("--sampling", type=str.lower, choices=("cs", "rnd"), help="default: cs")
+    evaluate.add_argument("--proposals", help="all, gt5 or a number a frame (default: as trained)")
+    evaluate.add_argument("--predictions", metavar="FILE", help="write every pick as JSON Lines")
+
+    for parser in train, evaluate:
+        parser.add_argument("--data", required=True, help="the store")
+        parser.add_argument(
+            "--workers", type=int, metavar="N", help="Ray Train workers (default: this process)"
+        )

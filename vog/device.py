@@ -1,0 +1,90 @@
+"""The device that a process computes on, and how batches get there."""
+
+import ctypes
+import platform
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from queue import Empty, Queue
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from vog.data.batch import Batch
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns large blocks to the kernel, and every step then pays a page fault for each 4 KB."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 1 << 27)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+class Device:
+    def __init__(self, precision: str = "auto", where: torch.device | str | None = None) -> None:
+        self.where = torch.device(where or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.is_cuda = self.where.type == "cuda"
+        has_bf16 = self.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.bf16 = precision == "bf16" or (precision == "auto" and has_bf16)
+        self.readers = 6 if self.is_cuda else 1  # on a CPU, they would take cores from the model
+        self._streams = threading.local()
+        _keep_freed_memory()
+
+    def autocast(self) -> torch.autocast:
+        # CUDA graphs cannot hold autocast's cache.
+        return torch.autocast(self.where.type, torch.bfloat16, self.bf16, cache_enabled=False)
+
+    def empty(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+        """Host memory from which the device can copy at full speed."""
+        if not self.is_cuda:
+            return np.empty(shape, dtype)
+        return torch.empty(shape, dtype=getattr(torch, np.dtype(dtype).name), pin_memory=True).numpy()
+
+    def send(self, batch: Batch) -> Batch:
+        """Copy on the calling reader's own stream, so that only that thread waits."""
+        if not self.is_cuda:
+            return batch
+        if not hasattr(self._streams, "own"):
+            self._streams.own = torch.cuda.Stream(self.where)
+        with torch.cuda.stream(self._streams.own):
+            sent = batch.map(lambda tensor: tensor.to(self.where, non_blocking=True))
+        self._streams.own.synchronize()
+        for tensor in sent.tensors().values():
+            tensor.record_stream(torch.cuda.default_stream(self.where))
+        return sent
+
+    def read_ahead(self, make: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map(make, items)` on threads, a few items ahead. `items` too is advanced in the background."""
+        ready: Queue[Future[Result] | None] = Queue(self.readers + 1)
+        closed = threading.Event()
+        start = torch.cuda.set_device if self.where.index is not None else None
+        readers = ThreadPoolExecutor(self.readers, initializer=start, initargs=(self.where,))  # type: ignore[arg-type]
+
+        def submit_all() -> None:
+            try:
+                for item in items:
+                    if closed.is_set():
+                        return
+                    ready.put(readers.submit(make, item))
+                ready.put(None)
+            except Exception as error:
+                failed: Future[Result] = Future()
+                failed.set_exception(error)
+                ready.put(failed)
+
+        threading.Thread(target=submit_all, daemon=True).start()
+        try:
+            while future := ready.get():
+                yield future.result()
+        finally:
+            closed.set()
+            readers.shutdown(cancel_futures=True)
+            with suppress(Empty):
+                while True:
+                    ready.get_nowait()  # frees the thread, if it is waiting for room

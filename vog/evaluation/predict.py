@@ -1,0 +1,85 @@
+"""Run a model over fixed groups, and score its picks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from vog.data.batch import Batch
+from vog.data.collate import Collator, shown_clips
+from vog.data.gather import gather, proposal_count
+from vog.data.groups import evaluation_groups
+from vog.data.sampling import Groups
+from vog.data.store import Store
+from vog.device import Device
+from vog.evaluation.metrics import default_threshold, score
+from vog.evaluation.picks import Picks, pick
+from vog.run import Run
+from vog.team import Team
+
+BATCH_PROPOSALS = {"cpu": 1 << 12, "cuda": 1 << 15}
+
+
+@dataclass
+class Evaluation:
+    """One way to evaluate a run on a store: the run's `eval` settings, with their gaps filled."""
+
+    run: Run
+    store: Store
+    split: str = "val"
+    groups_file: str | None = None
+    target_first: bool = False
+
+    def __post_init__(self) -> None:
+        run, store, config = self.run, self.store, self.run.config
+        run.check_features(store)
+        self.strategy = config.eval.strategy or config.data.strategy
+        self.proposals = config.eval.proposals or config.data.proposals
+        self.threshold = config.eval.threshold
+        if self.threshold is None:
+            trained = proposal_count(run.layout, config.data.proposals)
+            self.threshold = default_threshold(
+                self.strategy, trained, proposal_count(store.layout, self.proposals)
+            )
+        clips = 1 if self.strategy == "svsq" else config.eval.clips
+        self.groups = evaluation_groups(
+            store, self.split, clips, config.eval.sampling, self.target_first, self.groups_file
+        )
+
+    @torch.no_grad()
+    def predict(self, model: torch.nn.Module, device: Device, team: Team | None = None) -> Picks:
+        """The team shares out whole batches, so its size changes nothing and each query is scored once."""
+        store, config, team = self.store, self.run.config, team or Team()
+        collate = Collator(store, self.run.vocabulary, self.strategy, config.released)
+        per_group = (
+            self.groups.clips.shape[1] * store.layout.frames * proposal_count(store.layout, self.proposals)
+        )
+        size = config.eval.batch or max(1, BATCH_PROPOSALS[device.where.type] // per_group)
+        starts = np.array_split(np.arange(0, len(self.groups), size), team.size)[team.rank]
+
+        def load(start: int) -> tuple[Groups, dict[str, np.ndarray], np.ndarray, Batch]:
+            groups = self.groups[start : start + size]
+            visual = gather(store, shown_clips(groups.clips, config.released), self.proposals, device.empty)
+            batch = collate(groups, visual)
+            return groups, visual, batch.scored.numpy(), device.send(batch)
+
+        parts = []
+        for groups, visual, (query, slot), batch in device.read_ahead(load, starts):
+            with device.autocast():
+                logits = model(batch)
+            roles, verbs = (None if x is None else x.float().sigmoid().cpu().numpy() for x in logits)
+            valid = visual["valid"] | config.released
+            assert roles is not None
+            parts.append(pick(store, groups, visual["boxes"], valid, roles[: len(query)], query, slot, verbs))
+        return Picks.concatenate([part for share in team.collect(parts) for part in share])
+
+    def score(self, picks: Picks) -> dict[str, Any]:
+        assert self.threshold is not None
+        return score(self.store, picks, self.strategy, self.threshold) | {
+            "split": self.split,
+            "strategy": self.strategy,
+            "clips": self.groups.clips.shape[1],
+            "threshold": self.threshold,
+            "skipped": self.store.notes.get("skipped", {}),
+        }

@@ -1,0 +1,40 @@
+"""The processes that share a training run or an evaluation. Alone, a process is a team of one."""
+
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import torch
+import torch.distributed as dist
+
+Item = TypeVar("Item")
+
+
+@dataclass
+class Team:
+    rank: int = 0
+    size: int = 1
+    group: Any = None
+
+    @classmethod
+    def join(cls) -> Self:
+        """The members of torch's process group. They talk over gloo, which never waits for a GPU."""
+        size = dist.get_world_size()
+        return cls(dist.get_rank(), size, dist.new_group(backend="gloo") if size > 1 else None)
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def total(self, values: list[float]) -> list[float]:
+        if self.size == 1:
+            return values
+        summed = torch.tensor(values, dtype=torch.float64)
+        dist.all_reduce(summed, group=self.group)
+        return summed.tolist()
+
+    def collect(self, item: Item) -> list[Item]:
+        """Every member's item, by rank."""
+        items = [item] * self.size
+        if self.size > 1:
+            dist.all_gather_object(items, item, group=self.group)
+        return items

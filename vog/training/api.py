@@ -1,0 +1,131 @@
+"""The functions behind `vog train` and `vog eval`."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from vog import files, recipes
+from vog.config import Config
+from vog.data.node_copy import local_copy
+from vog.data.store import Store
+from vog.device import Device
+from vog.errors import UserError
+from vog.evaluation.picks import Picks, write_predictions
+from vog.evaluation.predict import Evaluation
+from vog.run import Run
+from vog.training.checkpoint import prepare_run
+from vog.training.feed import check_plan
+from vog.training.loop import Trainer
+
+
+@contextmanager
+def stop_requests() -> Iterator[Callable[[], bool]]:
+    """Whether Ctrl-C or SIGTERM has come. A second one acts at once, as it would have."""
+    requested = threading.Event()
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def request(*_: object) -> None:
+        requested.set()
+        restore()
+
+    previous = {number: signal.signal(number, request) for number in signals}
+    try:
+        yield requested.is_set
+    finally:
+        restore()
+
+
+def _check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise UserError(f"--workers {workers} is not possible: give 1 or more, or leave it out.")
+
+
+def train(
+    config: Config,
+    data: str,
+    out: str,
+    workers: int | None = None,
+    init_from: str | None = None,
+    until: int | None = None,
+) -> dict[str, Any]:
+    """Train into `out`, or resume what is there. Returns the best checkpoint's validation result.
+
+    Without `workers` it runs in this process. `until` pauses it after that epoch.
+    """
+    _check_workers(workers)
+    store = Store(data)
+    check_plan(config, store, workers or 1)
+    if not len(store.rows("val")):
+        raise UserError(
+            f"{store.url} has no val query with a box to choose a checkpoint by. Add a val split."
+        )
+    run = prepare_run(config, store, out, init_from)
+    if workers:
+        from vog.training.distributed import fit_on_workers
+
+        return fit_on_workers(run, store, workers, until)
+    trainer = Trainer(run, local_copy(store) or store)
+    with stop_requests() as stop:
+        return trainer.fit(until, stop)
+
+
+def open_evaluation(
+    run: str,
+    data: str,
+    split: str = "val",
+    overrides: Sequence[str] = (),
+    groups: str | None = None,
+    target_first: bool = False,
+) -> Evaluation:
+    for override in overrides:
+        if not override.startswith(("eval.", "train.precision=")):
+            raise UserError(f"{override} cannot change a trained run. Only eval.* and train.precision can.")
+        if groups and override.startswith(("eval.clips=", "eval.sampling=")):
+            raise UserError(
+                f"{override} cannot apply: the groups file names the clips. Leave one of them out."
+            )
+    opened = Run.open(run)
+    opened.config = recipes.from_dict(asdict(opened.config), overrides)
+    return Evaluation(opened, Store(data), split, groups and files.absolute(groups), target_first)
+
+
+def predict(evaluation: Evaluation, workers: int | None = None) -> Picks:
+    """The picks of the run's best checkpoint."""
+    _check_workers(workers)
+    model = evaluation.run.load_model()  # with workers too, so that a bad checkpoint fails before Ray starts
+    if workers:
+        from vog.training.distributed import predict_on_workers
+
+        return predict_on_workers(evaluation, workers)
+    device = Device(evaluation.run.config.train.precision)
+    return evaluation.predict(model.to(device.where), device)
+
+
+def evaluate(
+    run: str,
+    data: str,
+    split: str = "val",
+    overrides: Sequence[str] = (),
+    groups: str | None = None,
+    target_first: bool = False,
+    workers: int | None = None,
+    predictions: str | None = None,
+) -> dict[str, Any]:
+    """Score a run's best checkpoint. `overrides` are `eval.key=value` settings."""
+    return carry_out(open_evaluation(run, data, split, overrides, groups, target_first), workers, predictions)
+
+
+def carry_out(evaluation: Evaluation, workers: int | None, predictions: str | None) -> dict[str, Any]:
+    if predictions and files.exists(predictions):
+        raise UserError(f"{predictions} exists. Remove it, or name another file for the predictions.")
+    picks = predict(evaluation, workers)
+    if predictions:
+        write_predictions(evaluation.store, picks, predictions)
+    return evaluation.score(picks)

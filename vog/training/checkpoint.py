@@ -1,0 +1,111 @@
+"""Start a run, or take it up where it stopped."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+
+from vog import files
+from vog.config import Config
+from vog.data.store import Store
+from vog.data.vocabulary import build_vocabulary
+from vog.errors import UserError
+from vog.model.grounder import Grounder
+from vog.run import BEST, DESCRIPTION, LAST, Run
+
+# These change how the work is done and not what it is, so a resumed run may change them.
+FREE_SETTINGS = {
+    "data.gather",
+    "train.accumulate",
+    "train.cuda_graphs",
+    "train.log_steps",
+    "train.checkpoint_steps",
+    "train.checkpoint_seconds",
+    "eval.batch",
+}
+_ADAM = "adam/"
+
+
+@dataclass
+class Progress:
+    """With the weights and Adam's moments, the whole state: data and dropout follow from the step."""
+
+    step: int = 0
+    best: dict[str, Any] | None = None  # the validation result of the best checkpoint
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(old, dict):
+        for name in old:
+            yield from _differences(old[name], new[name], f"{key}.{name}".lstrip("."))
+    elif old != new:
+        yield key, f"{key} is {old} there and {new} here"
+
+
+def prepare_run(config: Config, store: Store, url: str, init_from: str | None = None) -> Run:
+    """The run at `url`, which is made unless the same one is there already."""
+    url, init_from = files.absolute(url), init_from and files.absolute(init_from)
+    present = [name for name in files.listdir(url) if not name.endswith(".partial")]
+    if DESCRIPTION in present:
+        return _same_run(Run.open(url), config, store, init_from, present)
+    if present:
+        raise UserError(f"{url} holds files and is not a run. Give a new or empty folder.")
+
+    vocabulary = build_vocabulary(store, config.released)
+    if init_from:
+        parent = Run.open(init_from)
+        parent.check_features(store)
+        changes = _differences(asdict(parent.config.model), asdict(config.model), "model")
+        if changed := [text for key, text in changes if not key.endswith("dropout")]:
+            raise UserError(f"{init_from} is another model: {'; '.join(changed)}. Use its model settings.")
+        parent.load_model()  # fails now, before there is a run to clean up
+        vocabulary = list(dict.fromkeys(parent.vocabulary + vocabulary))
+    run = Run(url, config, store.layout, vocabulary, store.id, store.url, init_from)
+    run.save()
+    return run
+
+
+def _same_run(run: Run, config: Config, store: Store, init_from: str | None, present: list[str]) -> Run:
+    old = asdict(run.config) | {"the store's id": run.store_id, "--init-from": run.init_from}
+    new = asdict(config) | {"the store's id": store.id, "--init-from": init_from}
+    if changed := [text for key, text in _differences(old, new) if key not in FREE_SETTINGS]:
+        raise UserError(f"{run.url} holds another run: {'; '.join(changed)}. Give another --out.")
+    if BEST in present and LAST not in present:
+        raise UserError(
+            f"{run.url} has weights but no {LAST} to resume from. Give it as --init-from instead."
+        )
+    run.config = config
+    return run
+
+
+def initial_model(run: Run) -> Grounder:
+    torch.manual_seed(run.config.seed)
+    model = run.new_model()
+    if run.init_from and not files.exists(run.file(LAST)):
+        own, inherited = model.state_dict(), Run.open(run.init_from).load_model().state_dict()
+        for name in own.keys() & inherited.keys():  # all but a verb score that only one of them has
+            own[name][: len(inherited[name])] = inherited[name]  # new words follow the old ones
+    if run.config.released and model.verb is not None:
+        model.verb.requires_grad_(False)  # the authors never train it
+    return model
+
+
+def save(run: Run, model: Grounder, optimizer: torch.optim.Optimizer, progress: Progress) -> None:
+    tensors = dict(model.state_dict())
+    for name, weight in model.named_parameters():
+        tensors |= {f"{_ADAM}{name}/{part}": value for part, value in optimizer.state.get(weight, {}).items()}
+    run.write_checkpoint(LAST, tensors, asdict(progress))
+
+
+def restore(run: Run, model: Grounder, optimizer: torch.optim.Optimizer) -> Progress:
+    if not files.exists(run.file(LAST)):
+        return Progress()
+    tensors, state = run.read_checkpoint(LAST)
+    weights = dict(model.named_parameters())
+    run.fill(model, {key: value for key, value in tensors.items() if not key.startswith(_ADAM)}, LAST)
+    for key, value in tensors.items():
+        if key.startswith(_ADAM):
+            _, name, part = key.split("/")
+            optimizer.state[weights[name]][part] = value.to(weights[name].device, copy=True)
+    return Progress(**state)

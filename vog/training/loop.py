@@ -1,0 +1,136 @@
+"""The one training loop. It runs in the calling process, or in each worker of Ray Train."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import torch
+
+from vog.data.collate import Collator
+from vog.data.store import Store
+from vog.device import Device
+from vog.errors import UserError
+from vog.evaluation.predict import Evaluation
+from vog.run import BEST, LAST, Run
+from vog.team import Team
+from vog.training import checkpoint, feed
+from vog.training.journal import Journal, SilentJournal
+from vog.training.step import Stepper, learning_rate
+
+
+def _merit(result: dict[str, Any]) -> tuple[float, float]:
+    return result["paper"]["acc"], result["top1"]
+
+
+class Trainer:
+    def __init__(
+        self,
+        run: Run,
+        store: Store,
+        device: Device | None = None,
+        team: Team | None = None,
+        source: feed.Source = feed.sample_here,
+    ) -> None:
+        self.run, self.config = run, run.config
+        self.device, self.team = device or Device(run.config.train.precision), team or Team()
+        self.model = checkpoint.initial_model(run).to(self.device.where)
+        self.stepper = Stepper(self.model, self.config.train, self.device, self.team.size)
+        self.progress = checkpoint.restore(run, self.model, self.stepper.optimizer)
+        self.plan = feed.Plan(self.config, store, self.team.rank, self.team.size)
+        self.validation = Evaluation(run, store)
+        strategy, static = self.config.data.strategy, self.stepper.uses_graphs
+        collate = Collator(store, run.vocabulary, strategy, self.config.released, static)
+        self.batches = feed.batches(self.plan, source(self.plan, self.progress.step), collate, self.device)
+        self.saved = time.monotonic()
+        self._start_window()
+
+    def fit(
+        self,
+        until: int | None = None,
+        stop: Callable[[], bool] = lambda: False,
+    ) -> dict[str, Any]:
+        """Train to epoch `until`; return the best validation. On `stop()`, save and raise KeyboardInterrupt."""
+        settings, progress, plan = self.config.train, self.progress, self.plan
+        journal = Journal(self.run, progress.step, plan.steps) if self.team.leads else SilentJournal()
+        with closing(journal), closing(self.batches):  # type: ignore[type-var]
+            if progress.step == 0 and self.team.leads:
+                self.save(journal)  # from now on a run always has a state to resume from
+            self._start_window()
+            while progress.step < (until or settings.epochs) * plan.epoch_steps:
+                self.step()
+                journal.stepped()
+                epoch, ends_epoch = (
+                    -(-progress.step // plan.epoch_steps),
+                    progress.step % plan.epoch_steps == 0,
+                )
+                overdue = time.monotonic() - self.saved > settings.checkpoint_seconds and self.team.leads
+                stops, saves = self.team.total([stop(), overdue])
+                saves += ends_epoch + stops + (progress.step % (settings.checkpoint_steps or math.inf) == 0)
+
+                if saves or progress.step % settings.log_steps == 0:
+                    journal.training(progress.step, epoch, **self.close_window())
+                if ends_epoch:
+                    result = self.validate(epoch)
+                    journal.validation(progress.step, epoch, result)
+                if saves and self.team.leads:
+                    self.save(journal)
+                if stops and progress.step < plan.steps:
+                    raise KeyboardInterrupt
+                if saves:
+                    self._start_window()
+        assert progress.best is not None
+        return progress.best
+
+    def step(self) -> None:
+        asked = time.perf_counter()
+        parts = [next(self.batches) for _ in range(self.config.train.accumulate)]
+        self.waited += time.perf_counter() - asked
+        self.lr = learning_rate(self.config.train, self.progress.step, self.plan.steps)
+        seed = hash((self.config.seed, self.progress.step, self.team.rank)) % 2**63
+        self.losses.append(self.stepper(parts, self.lr, seed))
+        self.progress.step += 1
+
+    def _start_window(self) -> None:
+        self.losses: list[torch.Tensor] = []
+        self.started, self.waited = time.perf_counter(), 0.0
+
+    def close_window(self) -> dict[str, float]:
+        """The figures of the steps since the last call. Only here does the host wait for the device."""
+        (loss,) = self.team.total([torch.stack(self.losses).mean().item()])
+        self._check_finite(loss)
+        seconds = time.perf_counter() - self.started
+        figures = {
+            "loss": loss,
+            "lr": self.lr,
+            "queries_per_second": len(self.losses) * self.config.train.batch / seconds,
+            "data_wait": self.waited / seconds,
+        }
+        self._start_window()
+        return figures
+
+    def _check_finite(self, value: float) -> None:
+        if not math.isfinite(value):
+            raise UserError(
+                f"Training diverged by step {self.progress.step}: the loss or a weight is not finite. "
+                f"{self.run.file(LAST)} is the last good state. Train a new run with a lower train.lr."
+            )
+
+    def validate(self, epoch: int) -> dict[str, Any]:
+        picks = self.validation.predict(self.model.eval(), self.device, self.team)
+        self.model.train()
+        result = self.validation.score(picks) | {"epoch": epoch}
+        if self.progress.best is None or _merit(result) >= _merit(self.progress.best):
+            self.progress.best = result
+            if self.team.leads:
+                self.run.write_checkpoint(BEST, self.model.state_dict(), result)
+        return result
+
+    def save(self, journal: Journal) -> None:
+        self._check_finite(
+            torch.stack([weight.detach().sum() for weight in self.model.parameters()]).sum().item()
+        )
+        journal.flush()
+        checkpoint.save(self.run, self.model, self.stepper.optimizer, self.progress)
+        self.saved = time.monotonic()
