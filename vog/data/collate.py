@@ -7,7 +7,7 @@ import torch
 
 from vog.data.arrays import expand
 from vog.data.batch import Batch
-from vog.data.labels import RELEASED_ROLES, Labeller
+from vog.data.labels import RELEASED_ROLES, Labeller, shown_clips
 from vog.data.sampling import Groups
 from vog.data.store import Store
 from vog.data.strategies import is_joined, positions
@@ -18,11 +18,6 @@ RELEASED_WORDS = 20
 
 def _round_up(count: int, step: int) -> int:
     return -(-count // step) * step
-
-
-def shown_clips(clips: np.ndarray, released: bool) -> np.ndarray:
-    """The clips [B, C] to gather. The authors show a copy of the first in place of a missing one."""
-    return np.where(clips < 0, clips[:, :1], clips) if released else clips
 
 
 def pack_words(ids: np.ndarray, role_lengths: np.ndarray, released: bool, static: bool = False) -> dict:

@@ -12,6 +12,11 @@ RELEASED_ROLES = 5
 RELEASED_BOXES = 4
 
 
+def shown_clips(clips: np.ndarray, released: bool) -> np.ndarray:
+    """The clips [B, C] to gather. The authors show a copy of the first in place of a missing one."""
+    return np.where(clips < 0, clips[:, :1], clips) if released else clips
+
+
 def loss_weights(store: Store, groups: Groups, real: np.ndarray, strategy: str, released: bool) -> np.ndarray:
     """Each group's weight [steps, batch] in the loss of its step; 0 where it is not `real`.
 

@@ -24,6 +24,10 @@ class Groups:
     clips: np.ndarray  # [B, C] rows of the store's clips; -1, always last, where there is none
     target: np.ndarray  # [B] the slot of the query's own clip
 
+    @classmethod
+    def of(cls, rows: dict[str, np.ndarray]) -> "Groups":
+        return cls(rows["queries"], rows["clips"], rows["target"])
+
     def __len__(self) -> int:
         return len(self.queries)
 

@@ -8,8 +8,14 @@ A strategy only places proposals in space and time, and says which of them share
     spat        F           C * P                  one
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
-from torch import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def is_joined(strategy: str) -> bool:

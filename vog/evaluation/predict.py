@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from vog.data.batch import Batch
-from vog.data.collate import Collator, shown_clips
+from vog.data.collate import Collator
 from vog.data.gather import gather, proposal_count
 from vog.data.groups import evaluation_groups
+from vog.data.labels import shown_clips
 from vog.data.sampling import Groups
 from vog.data.store import Store
 from vog.device import Device

@@ -10,6 +10,7 @@ from typing import Any
 from vog import files, recipes
 from vog.config import Config
 from vog.data.node_copy import local_copy
+from vog.data.plan import check_plan
 from vog.data.store import Store
 from vog.device import Device
 from vog.errors import UserError
@@ -17,7 +18,6 @@ from vog.evaluation.picks import Picks, write_predictions
 from vog.evaluation.predict import Evaluation
 from vog.run import Run
 from vog.training.checkpoint import prepare_run
-from vog.training.feed import check_plan
 from vog.training.loop import Trainer
 
 

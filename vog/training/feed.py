@@ -1,83 +1,12 @@
-"""Which groups each worker trains on at each step, and the stream of their batches.
-
-All of it follows from (seed, epoch, step), so a run can resume anywhere, with any number of workers.
-"""
+"""The stream of a plan's batches, read ahead and on the device."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
 
-import numpy as np
-
-from vog.config import Config
 from vog.data.batch import Batch
-from vog.data.collate import Collator, shown_clips
-from vog.data.gather import gather
-from vog.data.labels import loss_weights
-from vog.data.sampling import Groups, Sampler
-from vog.data.store import Store
+from vog.data.collate import Collator
+from vog.data.plan import CHUNK_GROUPS, Plan, Rows
+from vog.data.sampling import Groups
 from vog.device import Device
-from vog.errors import UserError
-
-Rows = dict[str, np.ndarray]  # a row per group: queries, clips, target and weight; later its features too
-CHUNK_GROUPS = 4096  # sampled at a time
-
-
-def group_size(config: Config) -> int:
-    return 1 if config.data.strategy == "svsq" else config.data.clips
-
-
-def check_plan(config: Config, store: Store, workers: int) -> None:
-    batch, parts = config.train.batch, workers * config.train.accumulate
-    if batch % parts:
-        raise UserError(
-            f"train.batch={batch} cannot be shared evenly among {workers} workers x "
-            f"train.accumulate={config.train.accumulate}. Make it a multiple of {parts}."
-        )
-    videos = len(np.unique(store.clip_sources[store.query_clips[store.rows("train")]]))
-    if videos < group_size(config):
-        raise UserError(
-            f"Training needs boxes in at least {group_size(config)} training videos, and {store.url} has "
-            f"{videos}. Add videos{', or lower data.clips' if videos else ''}."
-        )
-
-
-@lru_cache(2)
-def _order(queries: int, seed: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch]).permutation(queries)
-
-
-class Plan:
-    def __init__(self, config: Config, store: Store, rank: int = 0, workers: int = 1) -> None:
-        self.config, self.store, self.rank, self.workers = config, store, rank, workers
-        self.queries = store.rows("train")
-        self.sampler = Sampler(store, ("train",))
-        self.epoch_steps = -(-len(self.queries) // config.train.batch)
-        self.steps = self.epoch_steps * config.train.epochs
-        self.part = config.train.batch // (workers * config.train.accumulate)  # groups in a forward pass
-
-    def epochs(self, first_step: int) -> Iterator[tuple[int, int]]:
-        """Each epoch that is left, and the step within it at which to start."""
-        for epoch in range(first_step // self.epoch_steps, self.config.train.epochs):
-            yield epoch, max(0, first_step - epoch * self.epoch_steps)
-
-    def sample(self, epoch: int, start: int, steps: int) -> Rows:
-        """This worker's groups for some steps of an epoch. Weightless repeats fill the last step."""
-        config, batch = self.config, self.config.train.batch
-        places = np.arange(start * batch, min(start + steps, self.epoch_steps) * batch).reshape(-1, batch)
-        queries = self.queries[
-            _order(len(self.queries), config.seed, epoch).take(places.ravel(), mode="wrap")
-        ]
-        groups = self.sampler.draw(queries, group_size(config), config.data.sampling, config.seed, epoch)
-        real = places < len(self.queries)
-        weight = loss_weights(self.store, groups, real, config.data.strategy, config.released)
-        ours = np.arange(places.size).reshape(len(places), self.workers, -1)[:, self.rank].ravel()
-        return vars(groups[ours]) | {"weight": weight.ravel()[ours]}
-
-    def gather(self, rows: Rows, empty: Callable = np.empty) -> Rows:
-        clips = shown_clips(rows["clips"], self.config.released)
-        return rows | gather(self.store, clips, self.config.data.proposals, empty)
-
 
 Source = Callable[[Plan, int], Iterable[Rows]]  # from a step on, in chunks of whole forward passes
 
@@ -93,8 +22,7 @@ def batches(plan: Plan, chunks: Iterable[Rows], collate: Collator, device: Devic
     def load(rows: Rows) -> Batch:
         if "features" not in rows:
             rows = plan.gather(rows, device.empty)
-        groups = Groups(rows["queries"], rows["clips"], rows["target"])
-        return device.send(collate(groups, rows, rows["weight"]))
+        return device.send(collate(Groups.of(rows), rows, rows["weight"]))
 
     parts = (
         {name: column[start : start + plan.part] for name, column in rows.items()}

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from vog.data.collate import Collator
+from vog.data.plan import Plan
 from vog.data.store import Store
 from vog.device import Device
 from vog.errors import UserError
@@ -38,7 +39,7 @@ class Trainer:
         self.model = checkpoint.initial_model(run).to(self.device.where)
         self.stepper = Stepper(self.model, self.config.train, self.device, self.team.size)
         self.progress = checkpoint.restore(run, self.model, self.stepper.optimizer)
-        self.plan = feed.Plan(self.config, store, self.team.rank, self.team.size)
+        self.plan = Plan(self.config, store, self.team.rank, self.team.size)
         self.validation = Evaluation(run, store)
         strategy, static = self.config.data.strategy, self.stepper.uses_graphs
         collate = Collator(store, run.vocabulary, strategy, self.config.released, static)

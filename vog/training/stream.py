@@ -7,7 +7,7 @@ import ray
 import ray.data
 
 from vog.data.gather import proposal_count
-from vog.training.feed import CHUNK_GROUPS, Plan, Rows, group_size
+from vog.data.plan import CHUNK_GROUPS, Plan, Rows, group_size
 
 BLOCK_BYTES = 64 << 20
 

@@ -1,0 +1,1 @@
+"""`vog bench`: our speed beside a baseline, on made-up data of the real sizes."""
