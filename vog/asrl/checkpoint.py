@@ -58,7 +58,7 @@ _SAMPLING = {"ds4": "cs", "random": "rnd", "ds4_random": "cs+rnd"}
 
 
 def _flat(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat
