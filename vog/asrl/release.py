@@ -2,6 +2,7 @@
 
 import ast
 import csv
+import gc
 import io
 from collections import Counter
 from collections.abc import Iterator
@@ -121,6 +122,17 @@ def frame_times(span: list[float], duration: float, adjusted: Counter[str]) -> l
     return [start + (end - start) / FRAMES * (frame + 0.5) for frame in range(FRAMES)]
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Parsing makes millions of small lists, and searching them for cycles would take as long again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_garbage_collection()
 def read_annotations(root: str) -> Annotations:
     urls = {name: files.join(root, name) for name in ANNOTATION_FILES}
     captions, entities, dictionary = (
