@@ -69,7 +69,7 @@ def test_fused_attention(queries, keys, width, rate, small_blocks, monkeypatch):
 
     def seeded(*inputs):
         torch.manual_seed(1)
-        return fused.fused_attention(*inputs, valid, rate)
+        return attention.attend(*inputs, valid, rate)
 
     kept = 1
     if rate:  # with one-hot values, the output is the attention weights, and so shows the mask

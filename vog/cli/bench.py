@@ -22,9 +22,8 @@ def _bench(args: Namespace) -> tuple[Any, str]:
         if "matmul_share" in result:
             lines[-1] += f", {result['matmul_share']:.0%} of {result['matmul_gflops']:,.0f} GFLOP/s"
         if "baseline" in result:
-            lines.append(
-                f"{'':<14}{result['ratio']:.1f}x the dense model's {_figures(result, 'baseline', 'baseline_')}"
-            )
+            dense = _figures(result, "baseline", "baseline_")
+            lines.append(f"{'':<14}{result['ratio']:.1f}x the dense model's {dense}")
     return results, "\n".join(lines)
 
 
@@ -40,7 +39,8 @@ def register(commands: Commands) -> None:
         "names",
         nargs="*",
         metavar="NAME",
-        help="train-gt5, train-gt5-32, train-p100, eval-gt5, eval-p100, loader, loader-p100, sampler, metrics",
+        help="train-gt5, train-gt5-32, train-p100, eval-gt5, eval-p100, loader, loader-p100, sampler or "
+        "metrics (default: all)",
     )
     parser.add_argument("--rounds", type=int, default=3, help="timed rounds of each (default 3)")
-    parser.add_argument("--no-baseline", action="store_true", help="skip the dense model, which is slow")
+    parser.add_argument("--no-baseline", action="store_true", help="skip the slow dense model")

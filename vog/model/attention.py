@@ -37,25 +37,22 @@ def attend(
     valid: Tensor | None,  # [G, N]
     rate: float,
 ) -> Tensor:  # [G, M, H, E]
-    if q.is_cuda and q.dtype == torch.bfloat16 and q.shape[-1] <= FUSED_MAX_WIDTH and _can_fuse():
+    sets, queries, heads, width = q.shape
+    keys, device = k.shape[1], q.device.type
+    mask = None if valid is None else torch.where(valid, 0.0, MASKED)[..., None].expand(-1, -1, heads)
+    if q.is_cuda and q.dtype == torch.bfloat16 and width <= FUSED_MAX_WIDTH and _can_fuse():
         from vog.model.fused import fused_attention
 
-        return fused_attention(q, k, v, u, w, valid, rate)
+        return fused_attention(q, k, v, u, w, mask, rate)
 
-    sets, queries, heads, _ = q.shape
-    keys, device = k.shape[1], q.device.type
-    mask = None if valid is None else torch.where(valid, 0.0, MASKED)[:, None, None].expand(-1, heads, 1, -1)
-    by_head = [None if x is None else x.transpose(1, 2).contiguous() for x in (q, k, v, u, w)]
+    by_head = [None if x is None else x.transpose(1, 2).contiguous() for x in (q, k, v, u, w, mask)]
     if queries * keys <= WHOLE_SCORES[device]:
-        return _block(*by_head, mask, rate).transpose(1, 2)  # type: ignore[call-arg, arg-type]
+        return _block(*by_head, rate).transpose(1, 2)  # type: ignore[call-arg, arg-type]
 
     # A CPU takes one head at a time, whose blocks stay in its cache. A GPU needs all at once to be busy.
     parts = sets * heads if device == "cpu" else 1
     rows = max(1, BLOCK_SCORES[device] * parts // (sets * heads * keys))
-    cut = [
-        [None] * parts if x is None else x.flatten(0, 1).unbind() if parts > 1 else [x]
-        for x in (*by_head, mask)
-    ]
+    cut = [[None] * parts if x is None else x.flatten(0, 1).unbind() if parts > 1 else [x] for x in by_head]
     blocks = [_in_blocks(*part, rate, rows) for part in zip(*cut, strict=True)]  # type: ignore[call-arg, arg-type]
     return torch.stack(blocks).view(sets, heads, queries, -1).transpose(1, 2)
 
@@ -84,11 +81,11 @@ def _in_blocks(
 def _block(
     q: Tensor, k: Tensor, v: Tensor, u: Tensor | None, w: Tensor | None, mask: Tensor | None, rate: float
 ) -> Tensor:
-    """q [..., M, E], k and v [..., N, E], u [..., M], w [..., N], mask [..., 1, N] -> [..., M, E]"""
+    """q [..., M, E], k and v [..., N, E], u [..., M], w and mask [..., N] -> [..., M, E]"""
     scores = linear(q, k) if k.ndim == 2 else q @ k.mT
     if u is not None and w is not None:
         scores = scores + (u[..., :, None] + -w[..., None, :]).relu_()
     if mask is not None:
-        scores = scores + mask
+        scores = scores + mask[..., None, :]
     weights = dropout(scores.softmax(-1).to(v.dtype), rate)
     return linear(weights, v.T) if v.ndim == 2 else weights @ v

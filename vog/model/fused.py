@@ -2,7 +2,8 @@
 
 This is flash attention (Dao et al., 2022) with the position bias and dropout inside it. torch's fused
 kernels offer one or the other: SDPA wants the bias as a full table, and FlexAttention has no dropout.
-Each program works on one head of one set of tokens. Tensors are contiguous [G, tokens, H, E].
+A program works on one head of one set of tokens: it owns OWN queries or keys, and walks over the
+others in steps of STEP. Tensors are contiguous [G, tokens, H, E].
 """
 # mypy: disable-error-code="no-untyped-def"
 
@@ -18,10 +19,10 @@ _BIG_SHARED_MEMORY = 200_000
 
 @triton.jit
 def _rows(start, count, H, BLOCK: tl.constexpr):
-    """A block of this program's tokens: their numbers, places in a [G, tokens, H] tensor, and which exist."""
+    """A block of this head's tokens: their numbers, places in a [G, tokens, H] tensor, and which exist."""
     head = tl.program_id(0).to(tl.int64)
     token = start + tl.arange(0, BLOCK)
-    return token, (head // H * count + token) * H + head % H, token < count
+    return token, head // H * count * H + head % H + token * H, token < count
 
 
 @triton.jit
@@ -37,96 +38,110 @@ def _store(X, x, at, real, E: tl.constexpr, WIDE: tl.constexpr):
 
 
 @triton.jit
-def _scores(q, k, U, W, VALID, SEED, m, m_at, m_real, n, n_at, n_real, N, H, RATE: tl.constexpr):
-    """A block's scores, where its bias is above 0, and its dropout factors."""
-    gap = tl.load(U + m_at, m_real, 0.0)[:, None] - tl.load(W + n_at, n_real, 0.0)[None, :]
-    valid = tl.load(VALID + n_at // H, n_real, 0) != 0
-    scores = tl.where(valid[None, :], tl.dot(q, tl.trans(k)) + tl.maximum(gap, 0.0), -1e9)
-    factor = tl.full(scores.shape, 1.0 / (1.0 - RATE), tl.float32)
+def _key_terms(W, MASK, at, real):
+    return tl.load(W + at, real, 0.0), tl.load(MASK + at, real, -1e9)
+
+
+@triton.jit
+def _dropout(x, seed, pair, RATE: tl.constexpr):
+    """Whether a pair is dropped is a hash of its number, which is cheaper than Philox."""
     if RATE > 0:
-        draw = tl.rand(tl.load(SEED) + tl.program_id(0), m[:, None] * N + n[None, :], n_rounds=7)
-        factor = tl.where(draw >= RATE, factor, 0.0)
-    return scores, gap > 0, factor
+        draw = (pair.to(tl.uint32, bitcast=True) + seed) * 0x7FEB352D
+        draw = (draw ^ (draw >> 15)) * 0x2C1B3C6D
+        draw = (draw ^ (draw >> 14)) * 0x297A2D39
+        x = tl.where((draw >> 8).to(tl.float32) >= RATE * 16777216.0, x * (1.0 / (1.0 - RATE)), 0.0)
+    return x
 
 
 @triton.jit(do_not_specialize=["M", "N", "H"])
 def _forward(
-    Q, K, V, U, W, VALID, SEED, OUT, LOG_SUM, M, N, H,
-    RATE: tl.constexpr, E: tl.constexpr, WIDE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
+    Q, K, V, U, W, MASK, SEEDS, OUT, LOG_SUM, M, N, H,
+    RATE: tl.constexpr, E: tl.constexpr, WIDE: tl.constexpr, OWN: tl.constexpr, STEP: tl.constexpr,
 ):  # fmt: skip
-    m, m_at, m_real = _rows(tl.program_id(1) * BM, M, H, BM)
-    q = _load(Q, m_at, m_real, E, WIDE)
-    top = tl.full([BM], -1e8, tl.float32)  # above a masked score, which so gets no weight
-    total = tl.full([BM], 1e-30, tl.float32)
-    out = tl.zeros([BM, WIDE], tl.float32)
-    for start in range(0, N, BN):
-        n, n_at, n_real = _rows(start, N, H, BN)
+    seed = tl.load(SEEDS + tl.program_id(0)).to(tl.uint32)
+    m, m_at, m_real = _rows(tl.program_id(1) * OWN, M, H, OWN)
+    q, u = _load(Q, m_at, m_real, E, WIDE), tl.load(U + m_at, m_real, 0.0)
+    top = tl.full([OWN], -1e8, tl.float32)  # above a masked score, which so gets no weight
+    total = tl.full([OWN], 1e-30, tl.float32)
+    out = tl.zeros([OWN, WIDE], tl.float32)
+    for start in range(0, N, STEP):
+        n, n_at, n_real = _rows(start, N, H, STEP)
         k, v = _load(K, n_at, n_real, E, WIDE), _load(V, n_at, n_real, E, WIDE)
-        scores, _, factor = _scores(q, k, U, W, VALID, SEED, m, m_at, m_real, n, n_at, n_real, N, H, RATE)
+        w, mask = _key_terms(W, MASK, n_at, n_real)
+        scores = tl.dot(q, tl.trans(k)) + tl.maximum(u[:, None] - w[None, :], 0.0) + mask[None, :]
         new_top = tl.maximum(top, tl.max(scores, 1))
         p, shrink = tl.exp(scores - new_top[:, None]), tl.exp(top - new_top)
-        out = tl.dot((p * factor).to(v.dtype), v, out * shrink[:, None])
+        kept = _dropout(p, seed, m[:, None] * N + n[None, :], RATE)
+        out = tl.dot(kept.to(v.dtype), v, out * shrink[:, None])
         total, top = total * shrink + tl.sum(p, 1), new_top
-    _store(OUT, out / tl.maximum(total, 1e-30)[:, None], m_at, m_real, E, WIDE)
+    _store(OUT, out / total[:, None], m_at, m_real, E, WIDE)
     tl.store(LOG_SUM + m_at, top + tl.log(total), m_real)
 
 
 @triton.jit(do_not_specialize=["M", "N", "H"])
 def _backward_queries(
-    Q, K, V, U, W, VALID, SEED, OUT, LOG_SUM, D_OUT, MEAN, D_Q, D_U, M, N, H,
-    RATE: tl.constexpr, E: tl.constexpr, WIDE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
+    Q, K, V, U, W, MASK, SEEDS, OUT, LOG_SUM, D_OUT, MEAN, D_Q, D_U, M, N, H,
+    RATE: tl.constexpr, E: tl.constexpr, WIDE: tl.constexpr, OWN: tl.constexpr, STEP: tl.constexpr,
 ):  # fmt: skip
-    m, m_at, m_real = _rows(tl.program_id(1) * BM, M, H, BM)
+    seed = tl.load(SEEDS + tl.program_id(0)).to(tl.uint32)
+    m, m_at, m_real = _rows(tl.program_id(1) * OWN, M, H, OWN)
     q, d_out = _load(Q, m_at, m_real, E, WIDE), _load(D_OUT, m_at, m_real, E, WIDE)
-    log_sum = tl.load(LOG_SUM + m_at, m_real, 1e9)
+    u, log_sum = tl.load(U + m_at, m_real, 0.0), tl.load(LOG_SUM + m_at, m_real, 1e9)
     mean = tl.sum(_load(OUT, m_at, m_real, E, WIDE).to(tl.float32) * d_out.to(tl.float32), 1)
     tl.store(MEAN + m_at, mean, m_real)
-    d_q, d_u = tl.zeros([BM, WIDE], tl.float32), tl.zeros([BM], tl.float32)
-    for start in range(0, N, BN):
-        n, n_at, n_real = _rows(start, N, H, BN)
+    d_q, d_u = tl.zeros([OWN, WIDE], tl.float32), tl.zeros([OWN], tl.float32)
+    for start in range(0, N, STEP):
+        n, n_at, n_real = _rows(start, N, H, STEP)
         k, v = _load(K, n_at, n_real, E, WIDE), _load(V, n_at, n_real, E, WIDE)
-        scores, on, factor = _scores(q, k, U, W, VALID, SEED, m, m_at, m_real, n, n_at, n_real, N, H, RATE)
-        d_scores = tl.exp(scores - log_sum[:, None]) * (tl.dot(d_out, tl.trans(v)) * factor - mean[:, None])
+        w, mask = _key_terms(W, MASK, n_at, n_real)
+        gap = u[:, None] - w[None, :]
+        p = tl.exp(tl.dot(q, tl.trans(k)) + tl.maximum(gap, 0.0) + mask[None, :] - log_sum[:, None])
+        d_p = _dropout(tl.dot(d_out, tl.trans(v)), seed, m[:, None] * N + n[None, :], RATE)
+        d_scores = p * (d_p - mean[:, None])
         d_q = tl.dot(d_scores.to(k.dtype), k, d_q)
-        d_u += tl.sum(tl.where(on, d_scores, 0.0), 1)
+        d_u += tl.sum(tl.where(gap > 0, d_scores, 0.0), 1)
     _store(D_Q, d_q, m_at, m_real, E, WIDE)
     tl.store(D_U + m_at, d_u, m_real)
 
 
 @triton.jit(do_not_specialize=["M", "N", "H"])
 def _backward_keys(
-    Q, K, V, U, W, VALID, SEED, LOG_SUM, D_OUT, MEAN, D_K, D_V, D_W, M, N, H,
-    RATE: tl.constexpr, E: tl.constexpr, WIDE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
+    Q, K, V, U, W, MASK, SEEDS, LOG_SUM, D_OUT, MEAN, D_RESULT, D_W, M, N, H,
+    RATE: tl.constexpr, E: tl.constexpr, WIDE: tl.constexpr, OWN: tl.constexpr, STEP: tl.constexpr,
 ):  # fmt: skip
-    n, n_at, n_real = _rows(tl.program_id(1) * BN, N, H, BN)
+    """The gradient of the keys, or without D_W of the values. Both at once overflow the registers."""
+    seed = tl.load(SEEDS + tl.program_id(0)).to(tl.uint32)
+    n, n_at, n_real = _rows(tl.program_id(1) * OWN, N, H, OWN)
     k, v = _load(K, n_at, n_real, E, WIDE), _load(V, n_at, n_real, E, WIDE)
-    d_k, d_v = tl.zeros([BN, WIDE], tl.float32), tl.zeros([BN, WIDE], tl.float32)
-    d_w = tl.zeros([BN], tl.float32)
-    for start in range(0, M, BM):
-        m, m_at, m_real = _rows(start, M, H, BM)
+    w, mask = _key_terms(W, MASK, n_at, n_real)
+    result, d_w = tl.zeros([OWN, WIDE], tl.float32), tl.zeros([OWN], tl.float32)
+    for start in range(0, M, STEP):
+        m, m_at, m_real = _rows(start, M, H, STEP)
         q, d_out = _load(Q, m_at, m_real, E, WIDE), _load(D_OUT, m_at, m_real, E, WIDE)
-        scores, on, factor = _scores(q, k, U, W, VALID, SEED, m, m_at, m_real, n, n_at, n_real, N, H, RATE)
-        p = tl.exp(scores - tl.load(LOG_SUM + m_at, m_real, 1e9)[:, None])
-        d_scores = p * (tl.dot(d_out, tl.trans(v)) * factor - tl.load(MEAN + m_at, m_real, 0.0)[:, None])
-        d_v = tl.dot(tl.trans((p * factor).to(q.dtype)), d_out, d_v)
-        d_k = tl.dot(tl.trans(d_scores.to(q.dtype)), q, d_k)
-        d_w -= tl.sum(tl.where(on, d_scores, 0.0), 0)
-    _store(D_K, d_k, n_at, n_real, E, WIDE)
-    _store(D_V, d_v, n_at, n_real, E, WIDE)
-    tl.store(D_W + n_at, d_w, n_real)
+        u, log_sum = tl.load(U + m_at, m_real, 0.0), tl.load(LOG_SUM + m_at, m_real, 1e9)
+        gap, pair = u[None, :] - w[:, None], m[None, :] * N + n[:, None]
+        p = tl.exp(tl.dot(k, tl.trans(q)) + tl.maximum(gap, 0.0) + mask[:, None] - log_sum[None, :])
+        if D_W is None:
+            result = tl.dot(_dropout(p, seed, pair, RATE).to(q.dtype), d_out, result)
+        else:
+            d_p = _dropout(tl.dot(v, tl.trans(d_out)), seed, pair, RATE)
+            d_scores = p * (d_p - tl.load(MEAN + m_at, m_real, 0.0)[None, :])
+            result = tl.dot(d_scores.to(q.dtype), q, result)
+            d_w -= tl.sum(tl.where(gap > 0, d_scores, 0.0), 1)
+    _store(D_RESULT, result, n_at, n_real, E, WIDE)
+    if D_W is not None:
+        tl.store(D_W + n_at, d_w, n_real)
 
 
-def _launch(kernel: Any, tensors: tuple[Tensor, ...], rate: float) -> None:
-    (sets, queries, heads, width), keys = tensors[0].shape, tensors[1].shape[1]
-    big = (
-        torch.cuda.get_device_properties(tensors[0].device).shared_memory_per_block_optin > _BIG_SHARED_MEMORY
-    )
-    block = 64 if big else 32
-    grid = sets * heads, triton.cdiv(keys if kernel is _backward_keys else queries, block)
-    kernel[grid](
-        *tensors, queries, keys, heads,
-        RATE=rate, E=width, WIDE=max(16, triton.next_power_of_2(width)), BM=block, BN=block,
-        num_warps=8 if big and kernel is _backward_keys else 4, num_stages=2 if big else 1,
+def _launch(kernel: Any, rate: float, q: Tensor, k: Tensor, *tensors: Tensor | None) -> None:
+    (sets, queries, heads, width), keys = q.shape, k.shape[1]
+    owned = keys if kernel is _backward_keys else queries
+    big = torch.cuda.get_device_properties(q.device).shared_memory_per_block_optin > _BIG_SHARED_MEMORY
+    own = 64 if big and owned > 32 else 32  # the best of a search on an H100, where pipelining only costs
+    kernel[sets * heads, triton.cdiv(owned, own)](
+        q, k, *tensors, queries, keys, heads,
+        RATE=rate, E=width, WIDE=max(16, triton.next_power_of_2(width)), OWN=own, STEP=32,
+        num_warps=4, num_stages=1,
     )  # fmt: skip
 
 
@@ -134,29 +149,31 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rate: float, *inputs: Tensor) -> Tensor:
         q, _, _, u, _, _ = inputs = tuple(x.contiguous() for x in inputs)
-        seed = torch.randint(1 << 62, (1,), device=q.device)  # on the device, so that a graph draws anew
+        # On the device, so that a replayed graph draws anew.
+        seeds = torch.randint(1 << 32, (len(q) * q.shape[2],), device=q.device)
         out, log_sum = torch.empty_like(q), torch.empty_like(u)
-        _launch(_forward, (*inputs, seed, out, log_sum), rate)
-        ctx.save_for_backward(*inputs, seed, out, log_sum)
+        _launch(_forward, rate, *inputs, seeds, out, log_sum)
+        ctx.save_for_backward(*inputs, seeds, out, log_sum)
         ctx.rate = rate
         return out
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         *inputs, out, log_sum = ctx.saved_tensors
-        d_out, mean = grads[0].contiguous(), torch.empty_like(log_sum)
+        shared = log_sum, grads[0].contiguous(), torch.empty_like(log_sum)
         d_q, d_k, d_v, d_u, d_w = map(torch.empty_like, inputs[:5])
-        _launch(_backward_queries, (*inputs, out, log_sum, d_out, mean, d_q, d_u), ctx.rate)
-        _launch(_backward_keys, (*inputs, log_sum, d_out, mean, d_k, d_v, d_w), ctx.rate)
+        _launch(_backward_queries, ctx.rate, *inputs, out, *shared, d_q, d_u)
+        _launch(_backward_keys, ctx.rate, *inputs, *shared, d_k, d_w)
+        _launch(_backward_keys, ctx.rate, *inputs, *shared, d_v, None)
         return None, d_q, d_k, d_v, d_u, d_w, None
 
 
 def fused_attention(
-    q: Tensor, k: Tensor, v: Tensor, u: Tensor | None, w: Tensor | None, valid: Tensor | None, rate: float
+    q: Tensor, k: Tensor, v: Tensor, u: Tensor | None, w: Tensor | None, mask: Tensor | None, rate: float
 ) -> Tensor:
-    # Neutral values keep it to one set of kernels, each of which takes seconds to compile.
-    if u is None or w is None:
-        u, w = (x.new_zeros(x.shape[:-1], dtype=torch.float32) for x in (q, k))
-    if valid is None:
-        valid = k.new_ones(k.shape[:2], dtype=torch.bool)
-    return _Attention.apply(float(rate), q, k, v, u, w, valid)
+    """`mask` [G, N, H] is added to the scores."""
+
+    def or_zeros(x: Tensor | None, like: Tensor) -> Tensor:  # fewer kinds of kernel to compile
+        return like.new_zeros(like.shape[:-1], dtype=torch.float32) if x is None else x
+
+    return _Attention.apply(float(rate), q, k, v, or_zeros(u, q), or_zeros(w, k), or_zeros(mask, k))

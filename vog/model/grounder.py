@@ -13,7 +13,7 @@ from vog.config import ModelConfig
 from vog.data.batch import Batch
 from vog.data.strategies import is_joined, to_clips, to_frames, to_scenes
 from vog.model.lstm import run_bilstm
-from vog.model.ops import Linear, dropout, linear
+from vog.model.ops import Linear, dropout, linear, take
 from vog.model.transformer import MultiModalTransformer, ObjectTransformer
 
 
@@ -33,7 +33,7 @@ class Classifier(nn.Module):
     def pairs(self, objects: Tensor, roles: Tensor, query: Tensor) -> Tensor:
         """The logits [R, T, N] of [proposal | role] pairs, without making the pairs."""
         of_objects, of_roles = self.hidden.weight.split([objects.shape[-1], roles.shape[-1]], 1)
-        hidden = linear(objects, of_objects).index_select(0, query)
+        hidden = take(linear(objects, of_objects), query)
         hidden = hidden + linear(roles, of_roles, self.hidden.bias)[:, None, None]
         return self.logit(hidden.relu()).squeeze(-1)
 
@@ -57,7 +57,7 @@ class RoleEncoder(nn.Module):
         rate = self.rate * self.training
         states = run_bilstm(self.lstm, dropout(self.embedding(batch.words), rate), batch.steps, batch.mirror)
         words = self.word(dropout(states, rate)).relu()
-        ends = words.index_select(0, batch.spans.flatten()).view(*batch.role_present.shape, -1)
+        ends = take(words, batch.spans.flatten()).view(*batch.role_present.shape, -1)
         return self.role(ends).relu() * batch.role_present[..., None], states
 
     def sentence(self, states: Tensor, batch: Batch) -> Tensor:
@@ -107,7 +107,7 @@ class Grounder(nn.Module):
             logits = self.classifier(pairs)
         else:
             query, slot = batch.scored
-            scored = roles.flatten(0, 1).index_select(0, query * roles.shape[1] + slot)
+            scored = take(roles.flatten(0, 1), query * roles.shape[1] + slot)
             logits = self.classifier.pairs(objects, scored, query)
         return Logits(to_clips(logits, strategy, clips), self.verb_logits(batch, states, segments))
 

@@ -1,4 +1,4 @@
-"""Faster CPU versions of a linear layer and of dropout. Elsewhere they are torch's own."""
+"""Three of torch's operations, made faster on a CPU or repeatable on a GPU."""
 
 from functools import lru_cache
 from typing import Any
@@ -57,6 +57,23 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
+
+
+class _Take(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, index: Tensor) -> Tensor:
+        ctx.index, ctx.rows = index, len(x)
+        return x.index_select(0, index)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        taken = torch.arange(ctx.rows, device=ctx.index.device)[:, None] == ctx.index
+        return torch.tensordot(taken.to(grads[0].dtype), grads[0], 1), None
+
+
+def take(x: Tensor, index: Tensor) -> Tensor:
+    """`x[index]`. On a GPU torch adds up the gradients of a repeated row in any order, and in bf16."""
+    return _Take.apply(x, index) if x.is_cuda and x.requires_grad else x.index_select(0, index)
 
 
 @lru_cache(maxsize=16)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from vog.config import TransformerConfig
 from vog.model.attention import attend
-from vog.model.ops import Linear, dropout, linear
+from vog.model.ops import Linear, dropout, linear, take
 
 
 class Layer(nn.Module):
@@ -119,11 +119,11 @@ class _Wanted:
 
     def rows(self, x: Tensor) -> Tensor:
         """[B, ...] -> [rows, ...]"""
-        return x if self.query is None else x.index_select(0, self.query)
+        return x if self.query is None else take(x, self.query)
 
     def roles(self, x: Tensor) -> Tensor:
         """[B, K, ...] -> [rows, k, ...]"""
-        return x if self.flat is None else x.flatten(0, 1).index_select(0, self.flat)[:, None]
+        return x if self.flat is None else take(x.flatten(0, 1), self.flat)[:, None]
 
     def frames(self, x: Tensor | None, copies: int = 1) -> Tensor | None:
         """[B, T, N, ...] -> [rows * T, copies * N, ...]"""
