@@ -12,7 +12,7 @@ def add_labeller_option(parser: ArgumentParser) -> None:
         "--labeller",
         default="rules",
         metavar="NAME_OR_DIR",
-        help="rules (the default), a folder from `vog roles train`, or a .jsonl file of AllenNLP's predictions",
+        help="rules (the default), a folder from `vog roles train`, or a .jsonl of AllenNLP's predictions",
     )
 
 
@@ -76,9 +76,8 @@ def score(args: Namespace) -> tuple[Any, str]:
     present = {span.role for frame in gold for span in frame} - VERB_ROLES
     roles = None if args.roles is None else {role.strip().upper() for role in args.roles.split(",")}
     if roles is not None and not roles <= present:
-        raise UserError(
-            f"--roles: {args.file} has no {min(roles - present)!r} to score. It has {','.join(sorted(present))}."
-        )
+        known = ",".join(sorted(present))
+        raise UserError(f"--roles: {args.file} has no {min(roles - present)!r} to score. It has {known}.")
     result = span_f1(gold, load_labeller(args.labeller).predict(examples), roles)
     return result, "precision {precision:.1f}  recall {recall:.1f}  F1 {f1:.1f}  ({spans} spans)".format(
         **result

@@ -78,14 +78,14 @@ def make_roles(
 ) -> tuple[list[list[Role]], list[Mention]]:
     """Each frame's roles with their boxes and lemmas, and the mentions that no role took.
 
-    With `as_paper`, only the four main roles take boxes, and only object classes serve as their lemmas.
+    With `as_paper`, any object word inside a role gives it a box, and only object classes are its lemmas.
     """
     queries: list[list[Role]] = []
     used: set[int] = set()
     for frame in frames:
         queries.append([])
         for span in frame.spans:
-            taken = [] if as_paper and span.role not in MAIN_ROLES else _mentions_of(span, mentions)
+            taken = _mentions_of(span, mentions, as_paper or span.role in MAIN_ROLES)
             used.update(map(id, taken))
             lemmas = list(dict.fromkeys(name for mention in taken for name in mention.classes))
             if span.role == "V":
@@ -98,12 +98,12 @@ def make_roles(
     return queries, [mention for mention in mentions if id(mention) not in used]
 
 
-def _mentions_of(span: Span, mentions: Sequence[Mention]) -> list[Mention]:
+def _mentions_of(span: Span, mentions: Sequence[Mention], any_word: bool) -> list[Mention]:
     """A role is one object: its head noun's, or else the first that it names."""
     inside = [m for m in mentions if m.start < span.end and span.start < m.end and span.role != "V"]
     if at_head := [m for m in inside if span.head and m.start <= span.head_start < m.end]:
         return at_head
-    if span.role in MAIN_ROLES:
+    if any_word:
         first = min((m.start for m in inside), default=None)
         return [m for m in inside if m.start == first]
     # "while holding a ball" is not the ball, unless the box is for just those words.

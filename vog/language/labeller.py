@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 from spacy.tokens import Doc, Token
 
@@ -52,7 +53,8 @@ class Labeller:
                 verb = next((span.start for span in spans if span.role == "V"), None)
                 labelled.append([_frame(text, doc, verb, spans)])
             else:
-                labelled.append(_choose(text, doc, {verb: next(tagged) for verb in verbs}))
+                found = {verb: next(tagged) for verb in verbs}
+                labelled.append([frame for part in _parts(doc) for frame in _choose(text, doc, part, found)])
         return labelled
 
     def predict(self, examples: Sequence[Example]) -> list[list[Argument]]:
@@ -147,16 +149,26 @@ def _verbs(doc: Doc) -> list[int]:
     return [token.i for token in doc if is_verb(token) and token.dep_ not in ("amod", "compound")]
 
 
-def _choose(text: str, doc: Doc, tagged: dict[int, list[Argument]]) -> list[Frame]:
+def _parts(doc: Doc) -> list[range]:
+    """The words of each sentence. spaCy's own boundaries count only after a full stop."""
+    starts = [0, *(s.start for s in doc.sents if s.start and doc[s.start - 1].text in (".", "!", "?"))]
+    parts = [range(start, end) for start, end in pairwise([*starts, len(doc)])]
+    return [part for part in parts if any(map(str.isalnum, doc[part.start : part.stop].text))]
+
+
+def _choose(text: str, doc: Doc, part: range, tagged: dict[int, list[Argument]]) -> list[Frame]:
     """The paper's filter. If it leaves nothing: the verbs that it removed, or else the noun phrase."""
-    verbs = [verb for verb, spans in tagged.items() if any(span.role not in VERB_ROLES for span in spans)]
+    verbs = [
+        verb
+        for verb, spans in tagged.items()
+        if verb in part and any(span.role not in VERB_ROLES for span in spans)
+    ]
     if kept := [verb for verb in verbs if lemma(doc[verb]) not in lexicon.UNINFORMATIVE]:
         return [_frame(text, doc, verb, tagged[verb]) for verb in kept]
     if verbs:
         return [_frame(text, doc, verb, tagged[verb], fallback=True) for verb in verbs]
-    phrases = [rules.trim("ARG0", doc, sentence.start, sentence.end) for sentence in doc.sents]
-    phrases = [phrase for phrase in phrases if phrase.start < phrase.end] or [Argument("ARG0", 0, len(doc))]
-    return [_frame(text, doc, None, [phrase], fallback=True) for phrase in phrases]
+    words = [i for i in part if any(map(str.isalnum, doc[i].text))]
+    return [_frame(text, doc, None, [Argument("ARG0", words[0], words[-1] + 1)], fallback=True)]
 
 
 def _frame(text: str, doc: Doc, verb: int | None, found: list[Argument], fallback: bool = False) -> Frame:

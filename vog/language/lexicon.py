@@ -61,6 +61,8 @@ ARG2_PREPOSITIONS = {
 PLACING = words("put place set sit stand lie lay locate base pour hang lean get keep post")
 # Verbs whose destination is ARG4.
 GOING = words("go come return")
+# An infinitive after these is a purpose: "bends to take the ball".
+MOVING = words("bend run walk jump lean kneel crouch reach stand sit turn move dive climb stop pause")
 
 PLACE_PREPOSITIONS = words("in at on inside outside near under behind beside between above below within")
 PATH_PREPOSITIONS = words("to into onto toward towards from off out up down across through around along over")
@@ -92,7 +94,7 @@ CLAUSE_MARKERS = {
 RELATIVE_PRONOUNS = words("who whom which that")
 ACTORS = words(
     """man woman person people boy girl child kid baby lady guy player athlete he she they dog cat horse bird
-    chef worker gymnast dancer goalkeeper soldier toddler"""
+    chef worker gymnast dancer goalkeeper soldier toddler owner driver rider singer teacher friend"""
 )
 CLOTHES = words(
     """shirt tshirt top jacket coat suit dress short shorts pant pants trouser trousers jean jeans skirt hat

@@ -143,5 +143,8 @@ def _could_be_main_verb(token: Token, start: int) -> bool:
         return True  # "boy in blue shirt kicks a ball"
     if before.lower_ in lexicon.CLOTHES and token.i + 1 < len(doc) and token.nbor().pos_ == "NOUN":
         return True  # "man in black shirt pour water"
+    opener = next((t for t in reversed(doc[start : token.i]) if t.pos_ not in ("ADJ", "NOUN")), token)
+    if word.endswith("s") and token.tag_ != "NN" and before.tag_ == "NN" and opener.lower_ in ("a", "an"):
+        return token.dep_ != "compound"  # "a cat sleeps" cannot be a plural, but "a tall sports car" is a car
     agrees = word.endswith("s") != (before.tag_ in ("NNS", "NNPS"))
     return agrees and lemma(before) in lexicon.ACTORS and verb_lemma(word) not in lexicon.ACTORS

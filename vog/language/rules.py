@@ -25,7 +25,7 @@ def arguments(verb: Token) -> list[Argument]:
     return sorted(found, key=lambda argument: argument.start)
 
 
-def trim(role: str, doc: Doc, start: int, end: int) -> Argument:
+def _trim(role: str, doc: Doc, start: int, end: int) -> Argument:
     """Without the punctuation at its ends, but for a quote or bracket whose partner is inside."""
 
     def loose(token: Token) -> bool:
@@ -101,7 +101,7 @@ def _phrase(role: str, head: Token, verb: Token) -> Argument:
         else:
             clause = [token for token in (verb, *verb.ancestors) if head.i < token.i and is_verb(token)]
             end = max(head.i + 1, min(token.left_edge.i for token in clause or [verb]))
-    return trim(role, head.doc, start, end)
+    return _trim(role, head.doc, start, end)
 
 
 def _noun(role: str, noun: Token, verb: Token) -> Iterator[Argument]:
@@ -137,7 +137,7 @@ def _numbering(verb: Token, complements: list[Token]) -> list[str]:
 
 def _core(verb: Token) -> Iterator[Argument]:
     name, subject = lemma(verb), _subject(verb)
-    complements = [child for child in verb.children if child.dep_ in COMPLEMENTS]
+    complements = [child for child in verb.children if child.dep_ in COMPLEMENTS and not _is_purpose(child)]
     if name not in lexicon.QUOTING:  # to the left, a "complement" is a run-on sentence
         complements = [child for child in complements if child.dep_ != "ccomp" or child.i > verb.i]
     if verb.dep_ == "relcl" and subject is not None and subject.head == verb and not complements:
@@ -161,6 +161,10 @@ def _core(verb: Token) -> Iterator[Argument]:
         yield _phrase("ARG2", dative, verb)
     for role, complement in zip(rest, complements, strict=False):
         yield from _noun(role, complement, verb)
+
+
+def _is_purpose(child: Token) -> bool:
+    return child.dep_ == "xcomp" and child.left_edge.tag_ == "TO" and lemma(child.head) in lexicon.MOVING
 
 
 def _is_extraposed(complements: list[Token]) -> bool:
@@ -195,6 +199,8 @@ def _modifier_role(verb: Token, child: Token) -> str | None:
             return "ARG2"
         case "advmod":
             return listed(lexicon.ADVERBS, child.lower_, "ARGM-MNR")
+        case "xcomp" if _is_purpose(child):
+            return "ARGM-PRP"
         case "advcl":
             return listed(lexicon.CLAUSE_MARKERS, child.left_edge.lower_, "ARGM-ADV")
     return None
