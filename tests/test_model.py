@@ -12,7 +12,7 @@ from modelling import (
 )
 
 from vog.config import STRATEGIES
-from vog.model import attention, ops
+from vog.model import attention, grounder, ops
 from vog.model.dense import DenseGrounder
 
 MODELS = {
@@ -35,6 +35,7 @@ def blocks(request, monkeypatch):
     if request.param == "blockwise":
         monkeypatch.setitem(attention.WHOLE_SCORES, "cpu", 0)
         monkeypatch.setitem(attention.BLOCK_SCORES, "cpu", 2000)
+        monkeypatch.setattr(grounder, "BLOCK_PROPOSALS", 14)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)

@@ -15,7 +15,7 @@ import torch
 from vog.data.batch import Batch
 
 Item, Result = TypeVar("Item"), TypeVar("Result")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def _keep_freed_memory() -> None:
@@ -23,7 +23,8 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 1 << 27)
-        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        libc.mallopt(_M_TRIM_THRESHOLD, (1 << 31) - 1)
+        libc.mallopt(_M_ARENA_MAX, 1)  # the arenas of other threads ignore both
 
 
 class Device:
@@ -61,7 +62,7 @@ class Device:
 
     def read_ahead(self, make: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`map(make, items)` on threads, a few items ahead. `items` too is advanced in the background."""
-        ready: Queue[Future[Result] | None] = Queue(self.readers + 1)
+        ready: Queue[Future[Result] | None] = Queue(self.readers)
         closed = threading.Event()
         start = torch.cuda.set_device if self.where.index is not None else None
         readers = ThreadPoolExecutor(self.readers, initializer=start, initargs=(self.where,))  # type: ignore[arg-type]

@@ -50,8 +50,10 @@ def compare(builders: list[Callable[[], Work]], rounds: int) -> list[dict[str, A
     """For each workload, its median rate, its slowest and fastest round, and its peak memory."""
     with ExitStack() as stack:
         processes = [stack.enter_context(own_process()) for _ in builders]
-        for process, build in zip(processes, builders, strict=True):
-            process.submit(_start, build).result()
+        for started in [
+            process.submit(_start, build) for process, build in zip(processes, builders, strict=True)
+        ]:
+            started.result()
         rates = zip(
             *([process.submit(_round).result() for process in processes] for _ in range(rounds)), strict=True
         )

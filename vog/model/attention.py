@@ -12,9 +12,8 @@ from importlib.util import find_spec
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
-from vog.model.ops import dropout, linear
+from vog.model.ops import dropout, linear, recomputed
 
 MASKED = -1e9  # finite, so that a set with no real token gives no NaN
 WHOLE_SCORES = {"cpu": 1 << 17, "cuda": 1 << 20}  # up to this many scores a head, all are kept
@@ -72,9 +71,7 @@ def _in_blocks(
     for start in range(0, q.shape[-2], rows):
         some = slice(start, start + rows)
         inputs = q[..., some, :], k, v, None if u is None else u[..., some], w, mask, rate
-        blocks.append(
-            checkpoint(_block, *inputs, use_reentrant=False) if q.requires_grad else _block(*inputs)
-        )
+        blocks.append(recomputed(_block, *inputs))
     return torch.cat(blocks, -2)
 
 
@@ -83,9 +80,10 @@ def _block(
 ) -> Tensor:
     """q [..., M, E], k and v [..., N, E], u [..., M], w and mask [..., N] -> [..., M, E]"""
     scores = linear(q, k) if k.ndim == 2 else q @ k.mT
+    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
     if u is not None and w is not None:
-        scores = scores + (u[..., :, None] + -w[..., None, :]).relu_()
+        scores += (u[..., :, None] + -w[..., None, :]).relu_()
     if mask is not None:
-        scores = scores + mask[..., None, :]
+        scores += mask[..., None, :]
     weights = dropout(scores.softmax(-1).to(v.dtype), rate)
     return linear(weights, v.T) if v.ndim == 2 else weights @ v

@@ -4,6 +4,7 @@ Axes: B queries, C clips, F frames, P proposals, K role slots, R scored roles, a
 placed the clips, T frames of N proposals.
 """
 
+from itertools import repeat
 from typing import NamedTuple
 
 import torch
@@ -13,8 +14,10 @@ from vog.config import ModelConfig
 from vog.data.batch import Batch
 from vog.data.strategies import is_joined, to_clips, to_frames, to_scenes
 from vog.model.lstm import run_bilstm
-from vog.model.ops import Linear, dropout, linear, take
+from vog.model.ops import Linear, dropout, linear, recomputed, take
 from vog.model.transformer import MultiModalTransformer, ObjectTransformer
+
+BLOCK_PROPOSALS = 400
 
 
 class Logits(NamedTuple):
@@ -102,14 +105,27 @@ class Grounder(nn.Module):
                 None if x is None else to_scenes(x, strategy, clips) for x in (objects, positions, valid)
             )
             objects = self.objects(*scenes).view(objects.shape)
-        if self.multimodal is not None:
-            pairs = self.multimodal(objects, roles, positions, valid, batch.role_keys, batch.scored)
-            logits = self.classifier(pairs)
+
+        # Frames are independent from here on. A CPU takes a large video a few at a time, and keeps no pairs.
+        frames = max(1, BLOCK_PROPOSALS // objects.shape[2])
+        if self.multimodal is None or not objects.is_cpu or objects.shape[1] <= 4 * frames:
+            logits = self.classify(batch, roles, objects, positions, valid)
         else:
-            query, slot = batch.scored
-            scored = take(roles.flatten(0, 1), query * roles.shape[1] + slot)
-            logits = self.classifier.pairs(objects, scored, query)
+            masks = repeat(None) if valid is None else valid.split(frames, 1)
+            blocks = zip(objects.split(frames, 1), positions.split(frames, 1), masks, strict=False)
+            logits = torch.cat([recomputed(self.classify, batch, roles, *block) for block in blocks], 1)
         return Logits(to_clips(logits, strategy, clips), self.verb_logits(batch, states, segments))
+
+    def classify(
+        self, batch: Batch, roles: Tensor, objects: Tensor, positions: Tensor, valid: Tensor | None
+    ) -> Tensor:
+        """The logits [R, T, N] of the scored roles."""
+        if self.multimodal is not None:
+            return self.classifier(
+                self.multimodal(objects, roles, positions, valid, batch.role_keys, batch.scored)
+            )
+        query, slot = batch.scored
+        return self.classifier.pairs(objects, take(roles.flatten(0, 1), query * roles.shape[1] + slot), query)
 
     def encode_video(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Each proposal beside its frame's segment [B, T, N, width], and the segments [B, C, F, width]."""

@@ -1,16 +1,18 @@
-"""Three of torch's operations, made faster on a CPU or repeatable on a GPU."""
+"""A few of torch's operations, made faster on a CPU or repeatable on a GPU."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 # torch sends fp32 products to MKL, which runs at half speed on AMD processors. oneDNN does not.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ONEDNN_MIN_WORK = 1 << 21  # multiply-adds below which its set-up costs more than it saves
-_MASK_OFFSETS = 1 << 20
+_MASK_WINDOW = 1 << 20
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
@@ -51,12 +53,21 @@ class _OneDnnLinear(torch.autograd.Function):
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not _suits_onednn(x, weight):
         return F.linear(x, weight, bias)
+    if x.ndim == 2:
+        return _OneDnnLinear.apply(x, weight, bias)
     return _OneDnnLinear.apply(x.flatten(0, -2), weight, bias).unflatten(0, x.shape[:-1])
 
 
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
+
+
+def recomputed(function: Callable[..., Tensor], *inputs: Any) -> Tensor:
+    """`function(*inputs)`, whose intermediate values are made again in the backward pass and not kept."""
+    return (
+        checkpoint(function, *inputs, use_reentrant=False) if torch.is_grad_enabled() else function(*inputs)
+    )
 
 
 class _Take(torch.autograd.Function):
@@ -76,18 +87,32 @@ def take(x: Tensor, index: Tensor) -> Tensor:
     return _Take.apply(x, index) if x.is_cuda and x.requires_grad else x.index_select(0, index)
 
 
-@lru_cache(maxsize=16)
-def _mask_pool(size: int, rate: float, dtype: torch.dtype) -> Tensor:
-    kept = torch.rand(size + _MASK_OFFSETS, generator=torch.Generator().manual_seed(0)) >= rate
+@cache
+def _mask_pool(rate: float, dtype: torch.dtype) -> Tensor:
+    kept = torch.rand(2 * _MASK_WINDOW, generator=torch.Generator().manual_seed(0)) >= rate
     return kept.to(dtype) / (1 - rate)
 
 
+class _Masked(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, pool: Tensor, starts: list[int]) -> Tensor:
+        ctx.pool, ctx.starts = pool, starts
+        out = x.new_empty(x.shape)
+        parts = zip(x.reshape(-1).split(_MASK_WINDOW), out.view(-1).split(_MASK_WINDOW), starts, strict=True)
+        for part, result, start in parts:
+            torch.mul(part, pool[start : start + len(part)], out=result)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        return _Masked.apply(grads[0], ctx.pool, ctx.starts), None, None
+
+
 def dropout(x: Tensor, rate: float) -> Tensor:
-    """On a CPU, drawing a mask costs ten times more than applying it, so take a random window of a pool."""
+    """On a CPU, drawing a mask costs far more than applying it, so masks are random windows of a pool."""
     if rate == 0:
         return x
     if not x.is_cpu:
         return F.dropout(x, rate)
-    pool = _mask_pool(max(_MASK_OFFSETS, 1 << (x.numel() - 1).bit_length()), rate, x.dtype)
-    start = int(torch.randint(_MASK_OFFSETS, ()))
-    return x * pool[start : start + x.numel()].view(x.shape)
+    starts = torch.randint(_MASK_WINDOW, (-(-x.numel() // _MASK_WINDOW),)).tolist()
+    return _Masked.apply(x, _mask_pool(rate, x.dtype), starts)
