@@ -4,6 +4,7 @@ import json
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -70,7 +71,7 @@ def label_segments(segments: list[Segment], labeller: str) -> Labelled:
         table = pa.table({"segment": pa.array([json.dumps(vars(one)) for one in readable], pa.string())})
         blocks = ray.data.from_arrow(table, override_num_blocks=math.ceil(len(table) / BLOCK_CAPTIONS) or 1)
         labelled = blocks.map_batches(
-            _label_block, fn_kwargs={"labeller": location}, batch_size=None, batch_format="pyarrow"
+            partial(_label_block, labeller=location), batch_size=None, batch_format="pyarrow"
         )
         for row in labelled.iter_rows():
             result = json.loads(row["result"])

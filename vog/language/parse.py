@@ -65,8 +65,8 @@ def parse(docs: Sequence[Doc], verbs: Sequence[Sequence[int] | None]) -> list[Do
     trials = (_respell(parsed[i], stand_ins) for i, stand_ins in missed.items())
     for (i, stand_ins), trial in zip(missed.items(), pipeline().pipe(trials, batch_size=128), strict=True):
         doc = parsed[i]
-        columns = ["HEAD", "DEP", "TAG", "POS", "LEMMA"]
-        doc.from_array(columns, trial.to_array(columns))
+        columns: list[int | str] = ["HEAD", "DEP", "TAG", "POS", "LEMMA"]
+        doc.from_array(columns, trial.to_array(columns))  # type: ignore[arg-type]
         for j in stand_ins:
             doc[j].lemma_ = verb_lemma(doc[j].lower_) or doc[j].lower_
             doc[j].tag_, doc[j].pos_ = "VBG" if doc[j].lower_.endswith("ing") else "VBZ", "VERB"
@@ -98,7 +98,8 @@ def verb_lemma(word: str) -> str | None:
 
 
 def _finite(token: Token) -> str:
-    return "takes" if token.i + 1 < len(token.doc) and token.nbor().pos_ in ("NOUN", "DET") else "goes"
+    """A verb that takes an object, or one that does not."""
+    return "took" if token.i + 1 < len(token.doc) and token.nbor().pos_ in ("NOUN", "DET") else "appears"
 
 
 def _like(token: Token) -> str:

@@ -46,7 +46,7 @@ class Tagger(nn.Module):
         self.tags = tag_set(roles)
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        words = encoder.get_input_embeddings().weight.detach()
+        words = encoder.get_input_embeddings().get_parameter("weight").detach()
         self.indicator = nn.Embedding(2 * REACH + 1, words.shape[1])
         with torch.no_grad():  # at first only the predicate is marked, so the encoder reads as it was trained
             self.indicator.weight.zero_()[REACH].normal_(std=float(words.std()))
