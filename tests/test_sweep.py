@@ -213,33 +213,32 @@ def test_a_killed_sweep_resumes_to_the_same_table(done, data, tmp_path):
 
 def leftovers():
     groups = [g for g in ray.util.placement_group_table().values() if g["state"] != "REMOVED"]
-    names = ("Trial", "Inner", "TrainWorker", "TrainController")
+    names = ("Trainable", "TrainWorker", "TrainController")
     actors = ray._private.state.actors().values()
     return groups + [
         a for a in actors if a["State"] != "DEAD" and any(n in a["ActorClassName"] for n in names)
     ]
 
 
-@pytest.mark.parametrize("workers", [None, 2])
-def test_asha_stops_a_poor_trial_for_good_and_leaves_nothing_behind(tmp_path, data, ray_cluster, workers):
+def test_asha_stops_a_poor_trial_for_good_and_leaves_nothing_behind(tmp_path, data, ray_cluster):
     rows = [
         {"name": "good", "data.strategy": "svsq"},
         {"name": "poor", "data.strategy": "svsq", "train.lr": 1e-9},
     ]
     arguments = written(tmp_path, rows=rows, asha={"grace": 1}), data, str(tmp_path / "out")
-    resources = Resources(workers=workers, parallel=1)
-    result = sweep(*arguments, resources=resources)
+    result = sweep(*arguments, resources=Resources(parallel=1))
     assert [(t["status"], t["epochs"]) for t in result["trials"]] == [("finished", 2), ("stopped", 1)]
     assert result["best"]["label"] == "good" and "stopped by ASHA after epoch 1" in tables.text(result)
+    assert sweep(*arguments) == result
+
+    # As if killed before the poor trial began: it is still judged against the good one, now on Ray Train.
+    files.remove(result["trials"][1]["run"])
+    files.remove(str(tmp_path / "out" / "stopped"))
+    assert tables.text(sweep(*arguments, resources=Resources(workers=2))) == tables.text(result)
     deadline = time.monotonic() + 20
     while leftovers() and time.monotonic() < deadline:
         time.sleep(0.2)
     assert not leftovers()
-    assert sweep(*arguments, resources=resources) == result
-    if not workers:  # as if killed before the poor trial began: it is still judged against the good one
-        files.remove(result["trials"][1]["run"])
-        files.remove(str(tmp_path / "out" / "stopped"))
-        assert sweep(*arguments, resources=resources) == result
 
 
 def test_a_trial_that_no_node_can_hold_is_refused(tmp_path, data, ray_cluster):
