@@ -143,7 +143,7 @@ def _store_names(spec: Spec, row: Heading, column: Heading) -> tuple[str, str]:
 def _open_stores(data: str | Mapping[str, str], needed: set[str], url: str) -> dict[str, Store]:
     given = {"": data} if isinstance(data, str) else data
     if len(needed) == len(given) == 1 and "" in needed | given.keys():
-        return {name: Store(*given.values()) for name in needed}
+        given = dict(zip(needed, given.values(), strict=True))
     if missing := needed - given.keys():
         if "" in missing:
             raise UserError(f"{url} does not say which store to use. Give one --data, or set `store:` there.")

@@ -12,7 +12,8 @@ from dataclasses import asdict, dataclass
 from functools import reduce
 from operator import getitem
 from tempfile import TemporaryDirectory
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 from unittest import mock
 
 import ray
@@ -75,8 +76,8 @@ class Resources:
         if not self.workers:
             return self.of_process(), self.parallel
         # The trial only waits for its workers. If it held a CPU, Ray Data might get none.
-        worker, total = plan_workers(self.workers).resources_per_worker, ray.cluster_resources()
-        assert worker is not None
+        worker = cast(dict[str, float], plan_workers(self.workers).resources_per_worker)
+        total = ray.cluster_resources()
         total |= {"CPU": total.get("CPU", 0) - 1}
         fit = max_gpus() // self.workers or min(
             total.get(name, 0) // (need * self.workers) for name, need in worker.items()
@@ -170,9 +171,9 @@ def _scheduler(plan: Plan, ended: list[Training]) -> ASHAScheduler | None:
     if not (asha := plan.spec.asha):
         return None
     longest = max(asha.grace, *(training.config.train.epochs for training in plan.trainings))
-    scheduler = ASHAScheduler("epoch", "merit", "max", longest, asha.grace, asha.reduction)
+    scheduler: Any = ASHAScheduler("epoch", "merit", "max", longest, asha.grace, asha.reduction)
     for training in ended:
-        trial, history = mock.Mock(trial_id=training.url), training.history()
+        trial, history = SimpleNamespace(trial_id=training.url), training.history()
         scheduler.on_trial_add(None, trial)
         for epoch in _rungs(plan, len(history)):
             scheduler.on_trial_result(None, trial, _report(history, epoch, plan.spec.choose_by))
@@ -184,7 +185,8 @@ def run_trials(plan: Plan, resources: Resources) -> dict[str, str]:
     rules = plan.spec.asha and asdict(plan.spec.asha), plan.spec.choose_by
     record = files.join(plan.out, "stopped", fingerprint(rules, list(map(_name, plan.trainings))) + ".json")
     stopped = files.read_json(record) if files.exists(record) else []
-    ended, waiting = [], []
+    ended: list[Training] = []
+    waiting: list[Training] = []
     for training in plan.trainings:
         epochs = len(training.history())
         is_over = epochs == training.config.train.epochs or (epochs and _name(training) in stopped)
