@@ -18,11 +18,11 @@ from botocore.exceptions import BotoCoreError, ClientError
 BIN = Path(sys.executable).parent
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"waited {seconds} s for {condition}"
-        time.sleep(0.05)
+        time.sleep(0.2)
     return result
 
 

@@ -11,7 +11,7 @@ import vog
 
 PACKAGE = Path(vog.__file__).parent
 LAYERS = [
-    "errors config files recipes runtime resources",
+    "errors config s3 files recipes runtime resources",
     "data",
     "language model",
     "evaluation run",

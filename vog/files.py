@@ -16,9 +16,6 @@ from typing import IO, Any
 
 from vog.errors import UserError
 
-# botocore doubles a random wait up to 20 s, so these attempts outlast an outage of a minute or so.
-S3_ATTEMPTS = 12
-
 
 class StorageError(UserError):
     """The disk or the S3 server failed or refused."""
@@ -51,12 +48,12 @@ def filesystem(url: str) -> tuple[Any, str]:
     url = absolute(url)
     if is_local(url):
         return fsspec.filesystem("file"), url
-    retries = {"mode": "legacy", "total_max_attempts": int(os.environ.get("AWS_MAX_ATTEMPTS", S3_ATTEMPTS))}
-    s3 = fsspec.filesystem(
-        "s3",
+    from vog.s3 import PatientS3
+
+    s3 = PatientS3(
         endpoint_url=os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"),
         use_listings_cache=False,  # other processes write there too
-        config_kwargs={"retries": retries, "max_pool_connections": 64},
+        config_kwargs={"max_pool_connections": 64},
     )
     return s3, url.removeprefix("s3://")
 

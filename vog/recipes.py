@@ -27,7 +27,7 @@ def locate(recipe: str, folder: str = ".") -> str:
         return str(CONFIGS / f"{recipe}.yaml")
     relative = files.is_local(recipe) and not recipe.startswith(("/", "~"))
     url = files.absolute(files.join(folder, recipe) if relative else recipe)
-    if not recipe.endswith((".yaml", ".yml")) or not files.exists(url):
+    if not recipe.lower().endswith((".yaml", ".yml")) or not files.exists(url):
         raise UserError(f"There is no recipe {recipe!r}. Give a .yaml file or one of: {', '.join(names())}.")
     return url
 

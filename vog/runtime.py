@@ -4,8 +4,10 @@ import json
 import logging
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest import mock
 
 from vog.errors import UserError
@@ -18,8 +20,14 @@ WORKER_ENVIRONMENT = {
 _PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's one switch for listening on loopback, also on Linux
     "RAY_USAGE_STATS_ENABLED": "0",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process less to start
 }
-_S3_SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION", "AWS_MAX_ATTEMPTS")
+_QUIET: dict[str, Any] = {
+    "logging_level": logging.ERROR,
+    "log_to_driver": False,
+}  # Ray's log files keep it all
+_S3_SETTINGS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_DEFAULT_REGION")
 # Given a token, Ray writes none to ~/.ray. It reads the token once, so a process keeps the same one.
 _TOKEN = secrets.token_hex(32)
 PRIVATE_LABEL = "vog-private"  # on the one node of a Ray that we started
@@ -50,7 +58,7 @@ def _start_private(cpus: int | None, stack: ExitStack) -> None:
             num_cpus=cpus,
             include_dashboard=False,
             labels={PRIVATE_LABEL: "true"},
-            logging_level=logging.ERROR,
+            **_QUIET,
         )
 
 
@@ -61,7 +69,7 @@ def _connect() -> None:
     job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
     given = job.get("runtime_env", {}).get("env_vars", {})  # Ray refuses a variable that is set twice
     shared = {name: os.environ[name] for name in _S3_SETTINGS if name in os.environ and name not in given}
-    ray.init(logging_level=logging.ERROR, runtime_env={"env_vars": shared})
+    ray.init(**_QUIET, runtime_env={"env_vars": shared})
 
 
 @contextmanager

@@ -9,18 +9,21 @@ import pytest
 from servers import RayCluster, S3Server
 
 
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    """A server with the bucket `vog`, and the only AWS settings that this process sees."""
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS (`weed`, from conda-forge) is not on PATH")
-    folder = tmp_path_factory.mktemp("s3")
     with ExitStack() as stack:
-        server = S3Server(folder, stack)
-        others = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-        settings = others | server.environment | {"VOG_CACHE": str(folder / "cache")}
-        stack.enter_context(mock.patch.dict(os.environ, settings, clear=True))
-        yield server
+        yield S3Server(tmp_path_factory.mktemp("s3"), stack)
+
+
+@pytest.fixture(scope="module")
+def s3(s3_server):
+    """A server with the bucket `vog`, which all tests share, and the only AWS settings of this process."""
+    others = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+    settings = others | s3_server.environment | {"VOG_CACHE": str(s3_server.folder / "cache")}
+    with mock.patch.dict(os.environ, settings, clear=True):
+        yield s3_server
 
 
 @pytest.fixture(scope="module")

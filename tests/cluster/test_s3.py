@@ -1,5 +1,6 @@
 import errno
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -56,6 +57,10 @@ def test_a_store_is_copied_once_however_many_ask(store, monkeypatch):
         (url,) = {copy.url for copy in pool.map(local_copy, [store] * 4)}
     assert files.is_local(url)
     assert sorted(fetched) == sorted(files.join(store.url, name) for name in store.files)
+
+
+def test_a_copy_travels_to_other_nodes_as_its_original(store):
+    assert pickle.loads(pickle.dumps(local_copy(store))).url == store.url
 
 
 def test_a_store_that_does_not_fit_is_not_copied(store, monkeypatch):

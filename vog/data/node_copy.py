@@ -54,4 +54,6 @@ def local_copy(store: Store) -> Store | None:
                 list(pool.map(fetch, missing))
             if not (folder / MANIFEST).exists():
                 files.write_json(str(folder / MANIFEST), store.manifest)
-    return Store(str(folder))
+    copy = Store(str(folder))
+    copy.origin = store.url
+    return copy

@@ -110,6 +110,7 @@ class Store:
 
     def __init__(self, url: str, manifest: dict[str, Any] | None = None) -> None:
         self.url = files.absolute(url)
+        self.origin = self.url  # where other nodes find it, which differs for a node's own copy
         self.manifest = manifest or _read_manifest(self.url)
         try:
             self.id: str = self.manifest["id"]
@@ -121,7 +122,7 @@ class Store:
             raise damaged(files.join(self.url, MANIFEST), f"an entry is missing or wrong ({error})") from None
 
     def __reduce__(self) -> tuple:
-        return _reopen, (self.url, self.id, self.files[CLIPS]["sha256"])
+        return _reopen, (self.origin, self.id, self.files[CLIPS]["sha256"])
 
     def _table(self, name: str) -> pa.Table:
         url = files.join(self.url, name)

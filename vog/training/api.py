@@ -1,9 +1,6 @@
 """The functions behind `vog train` and `vog eval`."""
 
-import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -18,28 +15,8 @@ from vog.evaluation.picks import Picks, write_predictions
 from vog.evaluation.predict import Evaluation
 from vog.run import Run
 from vog.training.checkpoint import prepare_run
+from vog.training.interrupts import stop_requests
 from vog.training.loop import Trainer
-
-
-@contextmanager
-def stop_requests() -> Iterator[Callable[[], bool]]:
-    """Whether Ctrl-C or SIGTERM has come. A second one acts at once, as it would have."""
-    requested = threading.Event()
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def request(*_: object) -> None:
-        requested.set()
-        restore()
-
-    previous = {number: signal.signal(number, request) for number in signals}
-    try:
-        yield requested.is_set
-    finally:
-        restore()
 
 
 def _check_workers(workers: int | None) -> None:

@@ -75,6 +75,9 @@ def _same_run(run: Run, config: Config, store: Store, init_from: str | None, pre
         raise UserError(
             f"{run.url} has weights but no {LAST} to resume from. Give it as --init-from instead."
         )
+    for name in files.listdir(run.url):
+        if name.endswith(".partial"):  # a write that was killed
+            files.remove(run.file(name))
     run.config = config
     return run
 

@@ -36,7 +36,13 @@ class Stepper:
             fused=True,
             capturable=self.uses_graphs,
         )
-        self.model = DistributedDataParallel(model, gradient_as_bucket_view=True) if workers > 1 else model
+        self.model = model
+        if workers > 1:
+            # Otherwise DDP rearranges its buckets after its first step, and so a resumed run's first step
+            # would add the gradients in another order.
+            self.model = DistributedDataParallel(
+                model, gradient_as_bucket_view=True, find_unused_parameters=True
+            )
         self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, Batch, Tensor] | None] = {}
         self._pool = torch.cuda.graph_pool_handle() if self.uses_graphs else None
 
