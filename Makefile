@@ -2,14 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 SITE_PACKAGES = $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint gpu
 setup: .venv/installed .venv/english
 
 demo: .venv/installed
 	$(BIN)/vog demo --out runs/demo
 
-test: setup
+test: setup lint
 	$(BIN)/python -m pytest $(TESTS)
+
+gpu: .venv/installed
+	$(BIN)/python -m pytest -m gpu -rP tests/test_gpu.py
+	$(BIN)/vog bench train-gt5 train-gt5-32 train-p100 eval-gt5 eval-p100
 
 lint: .venv/installed
 	$(BIN)/ruff format --check .

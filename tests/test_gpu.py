@@ -100,7 +100,13 @@ class _Autocast(torch.nn.Module):
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize(
     "settings",
-    [[], ["data.strategy=sep", "model.multimodal.layers=2"], ["data.strategy=temp", "released=true"]],
+    [
+        [],
+        ["data.strategy=sep", "model.multimodal.layers=2"],
+        ["data.strategy=temp", "released=true"],
+        ["data.strategy=svsq", "model.multimodal.layers=0", "model.objects.relative_position=false"],
+        ["model.proposal_width=512", "model.segment_width=512"],  # heads too wide for the fused kernels
+    ],
 )
 def test_the_model_equals_the_papers_equations(store, precision, settings, monkeypatch):
     monkeypatch.setitem(attention.BLOCK_SCORES, "cuda", 1 << 22)
@@ -155,3 +161,9 @@ def test_a_step_does_not_wait_for_the_device(store, tmp_path, graphs):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert first == again != other  # dropout follows the seed, in a graph too
+
+
+def test_a_ray_worker_trains_as_this_process_does(ray_cluster, store, tmp_path):
+    for workers in None, 1:
+        train(load_config("vognet", ["train.epochs=2"]), store.url, str(tmp_path / str(workers)), workers)
+    assert _losses(tmp_path / "1") == _losses(tmp_path / "None")

@@ -1,7 +1,10 @@
 """A run's folder: all that is needed to rebuild its model, and nothing that can run code."""
 
 import json
+import shutil
 from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import safetensors.torch
@@ -75,7 +78,16 @@ class Run:
     def write_checkpoint(self, name: str, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
         """One file, with `state` as JSON in its header, so that it is replaced whole or not at all."""
         on_host = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
-        files.write(self.file(name), safetensors.torch.save(on_host, {"state": json.dumps(state)}))
+        with TemporaryDirectory() as folder:  # as bytes, it would stand in memory twice more
+            spool = Path(folder, name)
+            try:
+                safetensors.torch.save_file(on_host, spool, {"state": json.dumps(state)})
+            except safetensors.SafetensorError as error:
+                raise files.StorageError(
+                    f"Cannot write {spool}: {error}. Set TMPDIR to a disk with room."
+                ) from None
+            with spool.open("rb") as source, files.create(self.file(name)) as target:
+                shutil.copyfileobj(source, target, 1 << 22)
 
     def read_checkpoint(self, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
         if not files.exists(self.file(name)):

@@ -47,12 +47,11 @@ class Trainer:
         self.saved = time.monotonic()
         self._start_window()
 
-    def fit(
-        self,
-        until: int | None = None,
-        stop: Callable[[], bool] = lambda: False,
-    ) -> dict[str, Any]:
-        """Train to epoch `until`; return the best validation. On `stop()`, save and raise KeyboardInterrupt."""
+    def fit(self, until: int | None = None, stop: Callable[[], bool] = lambda: False) -> dict[str, Any]:
+        """Train to the end, or to epoch `until`, and return the best validation.
+
+        When `stop()` is true, save and raise KeyboardInterrupt.
+        """
         settings, progress, plan = self.config.train, self.progress, self.plan
         journal = Journal(self.run, progress.step, plan.steps) if self.team.leads else SilentJournal()
         with closing(journal), closing(self.batches):  # type: ignore[type-var]
@@ -62,10 +61,8 @@ class Trainer:
             while progress.step < (until or settings.epochs) * plan.epoch_steps:
                 self.step()
                 journal.stepped()
-                epoch, ends_epoch = (
-                    -(-progress.step // plan.epoch_steps),
-                    progress.step % plan.epoch_steps == 0,
-                )
+                epoch = math.ceil(progress.step / plan.epoch_steps)
+                ends_epoch = progress.step == epoch * plan.epoch_steps
                 overdue = time.monotonic() - self.saved > settings.checkpoint_seconds and self.team.leads
                 stops, saves = self.team.total([stop(), overdue])
                 saves += ends_epoch + stops + (progress.step % (settings.checkpoint_steps or math.inf) == 0)
@@ -129,9 +126,7 @@ class Trainer:
         return result
 
     def save(self, journal: Journal) -> None:
-        self._check_finite(
-            torch.stack([weight.detach().sum() for weight in self.model.parameters()]).sum().item()
-        )
+        self._check_finite(float(sum(weight.sum() for weight in self.model.state_dict().values())))
         journal.flush()
         checkpoint.save(self.run, self.model, self.stepper.optimizer, self.progress)
         self.saved = time.monotonic()
