@@ -41,6 +41,10 @@ class Device:
         # CUDA graphs cannot hold autocast's cache.
         return torch.autocast(self.where.type, torch.bfloat16, self.bf16, cache_enabled=False)
 
+    def is_idle(self) -> bool:
+        """A GPU may still be working through earlier steps while the host waits."""
+        return not self.is_cuda or torch.cuda.current_stream(self.where).query()
+
     def empty(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
         """Host memory from which the device can copy at full speed."""
         if not self.is_cuda:

@@ -84,7 +84,8 @@ class Trainer:
     def step(self) -> None:
         asked = time.perf_counter()
         parts = [next(self.batches) for _ in range(self.config.train.accumulate)]
-        self.waited += time.perf_counter() - asked
+        if self.device.is_idle():
+            self.waited += time.perf_counter() - asked
         self.lr = learning_rate(self.config.train, self.progress.step, self.plan.steps)
         seed = hash((self.config.seed, self.progress.step, self.team.rank)) % 2**63
         self.losses.append(self.stepper(parts, self.lr, seed))
