@@ -45,6 +45,10 @@ def test_the_appendix_s_sentence_gives_its_three_queries(capsys):
         ("A man pushes a box in a room", "[ARG0: A man] [V: pushes] [ARG1: a box] [ARGM-LOC: in a room]"),
         ("boy in green waving flags", "[ARG0: boy in green] [V: waving] [ARG1: flags]"),
         ("boy in black running", "[ARG0: boy in black] [V: running]"),
+        (
+            "A man in white pushes a person in black.",
+            "[ARG0: A man in white] [V: pushes] [ARG1: a person in black]",
+        ),
         ("A MAN THROWS A BALL", "[ARG0: A MAN] [V: THROWS] [ARG1: A BALL]"),
         ("  A man\u2019s  dog jumps. The café owner waves", "[ARG0: The café owner] [V: waves]"),
         ("A man runs. A dog on the grass.", "[ARG0: A dog on the grass]"),

@@ -114,6 +114,9 @@ def _noun(role: str, noun: Token, verb: Token) -> Iterator[Argument]:
     phrase = _phrase(role, noun, verb)
     if role == "ARG0" and noun.i < verb.i and (actor := wearer(noun, noun.sent.start)) != noun:
         phrase = phrase._replace(start=min(actor.left_edge.i, phrase.start))
+    for child in verb.rights:  # "pushes a person in black" names no place
+        if child.i == phrase.end and (worn := _child(child, "pobj")) and wearer(worn, noun.i) == noun:
+            phrase = phrase._replace(end=child.right_edge.i + 1)
     yield phrase
 
 
