@@ -38,6 +38,7 @@ class ModelConfig:
     proposal_width: int = 256
     segment_width: int = 256
     classifier_width: int = 256
+    quick_start: bool = False  # initial weights with which a narrow model learns in a short run
     objects: TransformerConfig = field(default_factory=TransformerConfig)
     multimodal: TransformerConfig = field(default_factory=TransformerConfig)
 

@@ -92,6 +92,15 @@ class Grounder(nn.Module):
             if verb_score
             else None
         )
+        if config.quick_start:
+            self._quick_start()
+
+    @torch.no_grad()
+    def _quick_start(self) -> None:
+        """With torch's initial weights, roles barely differ, and the first steps only lower all scores."""
+        self.language.word.weight *= 4
+        self.language.role.weight *= 4
+        self.classifier.logit.bias.fill_(-3.4)  # one proposal in 30 is right
 
     def forward(self, batch: Batch) -> Logits:
         strategy, clips = batch.strategy, batch.features.shape[1]

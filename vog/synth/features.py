@@ -1,34 +1,42 @@
 """A stand-in for a detector and a video encoder.
 
-A proposal's feature shows one shape: its kind, its gait and whether it has a face, as actors do.
-It says nothing of the partner or of where either is. A segment's shows the backdrop and the gait.
+A proposal's feature shows its shape, its part in the action and the pair's pose, but never the gait, and
+seldom the other shape. A segment's shows only the gait and the heading.
 """
 
 import numpy as np
 
 from vog.data.schema import Features, Layout
+from vog.synth import EXTRACTOR
 from vog.synth.scenes import (
     ACTOR,
-    BACKDROP_WIDTH,
     FRAMES,
     GAITS,
     HEIGHT,
     NOUNS,
     PARTNER,
+    SIDES,
     VERBS,
     WIDTH,
     generator,
     scene,
 )
 
-LAYOUT = Layout(
-    extractor={"name": "synthetic", "version": 1},
-    frames=FRAMES,
-    proposals=5,
-    proposal_width=len(NOUNS) + len(GAITS) + 1,
-    segment_width=BACKDROP_WIDTH + len(GAITS),
+# The parts of a proposal's feature.
+OWN, PART, OTHER, POSE = np.split(
+    np.arange(2 * len(NOUNS) + 2 + len(SIDES)), np.cumsum([len(NOUNS), 2, len(NOUNS)])
 )
-_SIGNAL, _NOISE = 3.0, 0.3
+LAYOUT = Layout(
+    extractor=EXTRACTOR,
+    frames=FRAMES,
+    proposals=4,
+    proposal_width=int(POSE[-1]) + 1,
+    segment_width=len(GAITS),
+)
+# The share of the pair's boxes that catch a part of the other shape. With none, a small model does not
+# find out in a minute that the other noun matters.
+_GLIMPSE_RATE = 0.3
+_SIGNAL, _NOISE = 3.0, 0.15
 _JITTER = 1.5  # pixels
 _MISS_RATE = 0.005  # of boxes that slip off their shape
 
@@ -36,15 +44,17 @@ _MISS_RATE = 0.005  # of boxes that slip off their shape
 def extract(clip: str) -> Features:
     seen, rng = scene(clip), generator(clip, "features")
     frames, proposals, shapes = LAYOUT.frames, LAYOUT.proposals, len(seen.nouns)
-    gait = np.eye(len(GAITS))[list(GAITS).index(VERBS[seen.verb].gait)]
+    verb = VERBS[seen.verb]
+    nouns, pair = np.array([NOUNS.index(noun) for noun in seen.nouns]), [ACTOR, PARTNER]
 
-    looks = np.zeros((proposals, LAYOUT.proposal_width))  # rows past the shapes are bare backdrop
-    looks[range(shapes), [NOUNS.index(noun) for noun in seen.nouns]] = 1
-    looks[[ACTOR, PARTNER], len(NOUNS) : -1] = gait
-    looks[ACTOR, -1] = 1
-    features = rng.normal(_SIGNAL * looks, _NOISE, (frames, *looks.shape))
-    setting = np.concatenate([2 * seen.backdrop, gait])
-    segments = rng.normal(_SIGNAL * setting, _NOISE, (frames, len(setting)))
+    looks = np.zeros((frames, proposals, LAYOUT.proposal_width))  # rows past the shapes are bare backdrop
+    looks[:, range(shapes), OWN[nouns]] = 1
+    looks[:, pair, PART] = 1
+    looks[:, pair, POSE[list(SIDES).index(verb.side)]] = 1
+    looks[:, pair, OTHER[nouns[pair[::-1]]]] = rng.random((frames, len(pair))) < _GLIMPSE_RATE
+    features = rng.normal(_SIGNAL * looks, _NOISE)
+    motion = seen.heading * np.array([gait == verb.gait for gait in GAITS])
+    segments = rng.normal(_SIGNAL * motion, _NOISE, (frames, len(motion)))
 
     slips = (rng.random((frames, shapes, 1)) < _MISS_RATE) * rng.choice([-20, 20], (frames, shapes, 1))
     corners = rng.uniform(0, (WIDTH - 30, HEIGHT - 30), (frames, proposals - shapes, 2))
@@ -55,7 +65,7 @@ def extract(clip: str) -> Features:
     # Best first, as a detector lists them. Only clutter is ever left out.
     scores = rng.uniform(0, 0.5, (frames, proposals)) + 0.5 * (np.arange(proposals) < shapes)
     order = np.arange(frames)[:, None], np.argsort(-scores, axis=1)
-    counts = rng.integers(shapes + 1, proposals + 1, frames, dtype=np.int32)
+    counts = rng.integers(shapes, proposals + 1, frames, dtype=np.int32)
     real = np.arange(proposals) < counts[:, None]
     return Features(
         features=(features[order] * real[..., None]).astype(np.float16),

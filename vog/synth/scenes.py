@@ -1,7 +1,4 @@
-"""What happens in a synthetic clip, and its annotations.
-
-Verbs of one gait differ only in where the actor is, relative to the shape that it acts on.
-"""
+"""What happens in a synthetic clip, and its annotations."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,27 +7,34 @@ import numpy as np
 
 from vog.data.schema import Clip, Query, Role
 
-WIDTH, HEIGHT, FRAMES = 200, 200, 3
-NOUNS = ("circle", "square", "triangle", "star", "diamond", "cross")
-GAITS = {"walk": (24, 0), "run": (0, -18)}  # pixels a frame; walkers go right, runners go up
-BACKDROP_WIDTH = 8
+WIDTH, HEIGHT, FRAMES = 240, 200, 2
+NOUNS = ("circle", "square", "triangle", "star")
 ACTOR, PARTNER, BYSTANDER = range(3)
-_SIZE = 44
+_SIZE = 48
+
+
+class Gait(NamedTuple):
+    step: int  # pixels a frame
+    distance: float  # from the actor to its partner, in shape sizes
+
+
+GAITS = {"walk": Gait(20, 1.05), "run": Gait(36, 1.45)}
+SIDES = {"ahead": (1, 0), "behind": (-1, 0), "above": (0, -1)}  # where the partner is, if both go right
 
 
 class Verb(NamedTuple):
     word: str
     gait: str
-    offset: tuple[float, float]  # from the actor to its partner, in shape sizes
+    side: str
 
 
 VERBS = {
-    "push": Verb("pushes", "walk", (1.05, 0)),
-    "carry": Verb("carries", "walk", (0, -1.05)),
-    "ride": Verb("rides", "walk", (0, 1.05)),
-    "race": Verb("races", "run", (1.5, 0)),
-    "chase": Verb("chases", "run", (0, -1.6)),
-    "lead": Verb("leads", "run", (0, 1.6)),
+    "push": Verb("pushes", "walk", "ahead"),
+    "pull": Verb("pulls", "walk", "behind"),
+    "carry": Verb("carries", "walk", "above"),
+    "chase": Verb("chases", "run", "ahead"),
+    "lead": Verb("leads", "run", "behind"),
+    "race": Verb("races", "run", "above"),
 }
 
 
@@ -38,8 +42,8 @@ VERBS = {
 class Scene:
     verb: str
     nouns: list[str]  # of the actor, its partner and a bystander
+    heading: int  # the pair goes right (1) or left (-1)
     boxes: np.ndarray  # [F, 3, 4]
-    backdrop: np.ndarray  # [BACKDROP_WIDTH], a unit vector that is the same all through the clip
 
 
 def clip_id(seed: int, index: int) -> str:
@@ -55,22 +59,22 @@ def scene(clip: str) -> Scene:
     lemma = list(VERBS)[rng.integers(len(VERBS))]
     verb = VERBS[lemma]
     nouns = [NOUNS[i] for i in (*rng.permutation(len(NOUNS))[:2], rng.integers(len(NOUNS)))]
+    heading, gait = int(rng.choice([-1, 1])), GAITS[verb.gait]
 
-    pair = np.array([(0, 0), verb.offset]) * _SIZE
-    centres = pair + np.arange(FRAMES)[:, None, None] * np.array(GAITS[verb.gait])  # [F, 2, 2]
-    low = np.full(2, _SIZE / 2 + 4)
-    high = np.array([WIDTH, HEIGHT]) - low
-    centres += rng.uniform(low - centres.min((0, 1)), high - centres.max((0, 1)))
+    pair = np.array([(0, 0), SIDES[verb.side]]) * gait.distance * _SIZE
+    path = (pair + np.arange(FRAMES)[:, None, None] * np.array([gait.step, 0])) * (heading, 1)  # [F, 2, 2]
+    # As in real footage, the action is near the middle of the picture.
+    size = np.array([WIDTH, HEIGHT])
+    centres = path - path.mean((0, 1)) + size * (0.5 + rng.uniform(-1, 1, 2) * (0.08, 0.15))
 
     # The bystander takes the spot that is furthest from the pair's path.
-    spots = rng.uniform(low, high, (16, 2))
+    spots = rng.uniform(_SIZE / 2, size - _SIZE / 2, (16, 2))
     clearance = np.abs(spots[:, None] - centres.reshape(-1, 2)).max(-1).min(-1)
     still = np.broadcast_to(spots[clearance.argmax()], (FRAMES, 1, 2))
     centres = np.concatenate([centres, still], axis=1)
-
-    backdrop = rng.normal(size=BACKDROP_WIDTH)
-    boxes = np.concatenate([centres - _SIZE / 2, centres + _SIZE / 2], axis=-1).round()
-    return Scene(lemma, nouns, boxes, backdrop / np.linalg.norm(backdrop))
+    return Scene(
+        lemma, nouns, heading, np.concatenate([centres - _SIZE / 2, centres + _SIZE / 2], -1).round()
+    )
 
 
 def annotate(clip: str, split: str) -> tuple[Clip, Query]:
