@@ -13,4 +13,4 @@ model:
   classifier_width: 128
   objects: {dropout: 0}
   multimodal: {dropout: 0}
-train: {epochs: 8, batch: 32, lr: 0.005, warmup_steps: 50, schedule: cosine}
+train: {epochs: 4, batch: 32, lr: 0.005, warmup_steps: 50, schedule: cosine}
