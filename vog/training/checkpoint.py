@@ -79,6 +79,7 @@ def _same_run(run: Run, config: Config, store: Store, init_from: str | None, pre
         if name.endswith(".partial"):  # a write that was killed
             files.remove(run.file(name))
     run.config = config
+    run.save()  # so that storage which refuses a write does so before any training
     return run
 
 
