@@ -7,7 +7,7 @@ A trial trains from one ASHA rung to the next and returns, so that it holds noth
 import io
 import os
 import sys
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import asdict, dataclass
 from functools import reduce
 from operator import getitem
@@ -198,7 +198,11 @@ def run_trials(plan: Plan, resources: Resources) -> dict[str, str]:
     reserved, parallel = resources.of_trial()
     work = [(t, _rungs(plan, t.config.train.epochs), plan.spec.choose_by, resources.workers) for t in waiting]
     outcomes = _Outcomes(plan, waiting, stopped, record)
-    with TemporaryDirectory() as scratch, mock.patch.dict(os.environ, _TUNE_ENVIRONMENT):
+    with (
+        TemporaryDirectory() as scratch,
+        mock.patch.dict(os.environ, _TUNE_ENVIRONMENT),
+        redirect_stdout(io.StringIO()),  # Tune's banner points to the scratch folder
+    ):
         tune.Tuner(
             tune.with_resources(
                 tune.with_parameters(_Trial, work=work), tune.PlacementGroupFactory([reserved])
