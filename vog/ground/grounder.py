@@ -27,7 +27,8 @@ OBJECT_ROLES = re.compile(r"ARG[0-5A]|ARGM-(LOC|DIR|GOL|COM)")
 
 
 def is_groundable(span: Span) -> bool:
-    return bool(span.head and OBJECT_ROLES.fullmatch(span.role))
+    instrument = span.role == "ARGM-MNR" and span.words[0].lower() == "with"
+    return bool(span.head and (instrument or OBJECT_ROLES.fullmatch(span.role)))
 
 
 def check_settings(window: float, threshold: float | None) -> None:

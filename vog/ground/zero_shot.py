@@ -9,9 +9,9 @@ from vog.ground.window import Window
 from vog.language.frames import Frame, Span
 from vog.video.extractor import Extractor, describe, suppress
 
-THRESHOLD = 0.1  # on the detector's score; docs/ground.md has its error rates
+THRESHOLD = 0.15  # on the detector's score; docs/ground.md has its error rates
 PROPOSALS = 100
-CANDIDATES = 3  # of a role in a frame
+CANDIDATES = 4  # of a role in a frame
 RIVAL = 0.2  # a candidate has at least this share of the best one's score
 CROPS = 12  # embedded for a role in a window, which bounds the time that a sentence takes
 SIMILARITY_WEIGHT = 100.0  # about the encoders' own logit scale
@@ -38,21 +38,26 @@ class ZeroShot:
             [self._score(window, role, clause if role is roles[0] else role.text) for role in roles]
         )
 
-    def detect(self, window: Window, noun: str) -> np.ndarray:
-        """The detector's scores [F, P]. It knows "person" far better than "she" or "goalkeeper"."""
+    def detect(self, features: np.ndarray, noun: str) -> np.ndarray:
+        """The detector's scores of features [..., D]. It knows "person" better than "she" or "goalkeeper"."""
         detector = self.extractor.detector
         nouns = detector.embed_nouns([noun, "person"] if PEOPLE.fullmatch(noun) else [noun])
-        return detector.probabilities(window.features.features, nouns).max(axis=-1) * window.valid
+        return detector.probabilities(features, nouns).max(axis=-1)
 
     def _score(self, window: Window, role: Span, text: str) -> np.ndarray:
-        boxes, found = window.features.boxes, self.detect(window, role.head)
+        boxes, found = window.features.boxes, self.detect(window.features.features, role.head) * window.valid
+        if found.max() <= self.threshold:
+            return np.zeros_like(found)
         words = {word.lower() for word in role.words}
         side = ("right" in words) - ("left" in words)
+        # The detector is surest of whole, distant people; a sentence is seldom about those.
+        salience = found * np.sqrt((boxes[..., 2:] - boxes[..., :2]).prod(axis=-1))
         candidates = np.zeros(found.shape, bool)
         for frame, scores in enumerate(found):
-            good = np.flatnonzero((scores > self.threshold) & (scores >= RIVAL * scores.max()))
-            most = len(good) if side else CANDIDATES
-            candidates[frame, good[suppress(boxes[frame, good], scores[good], most, 0.4)]] = True
+            # Once it is known to be there, weaker sightings count.
+            good = np.flatnonzero(scores > max(self.threshold / 2, RIVAL * scores.max()))
+            good = good[suppress(boxes[frame, good], scores[good], len(good), 0.4)]
+            candidates[frame, good[np.argsort(-salience[frame, good])[: None if side else CANDIDATES]]] = True
         if candidates.sum(axis=-1).max() < 2:
             return found * candidates
         if side:  # the encoder cannot tell a crop's place
