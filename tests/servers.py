@@ -16,6 +16,17 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 BIN = Path(sys.executable).parent
+# As ray.cluster_utils adds a node. `ray start --address` would have to listen beyond loopback.
+NODE = """
+import signal, sys
+from ray._private import node, parameter
+node.Node(parameter.RayParams(
+    gcs_address=sys.argv[1], num_cpus=2, num_gpus=0, object_store_memory=300_000_000, node_manager_port=0,
+    min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=None, include_log_monitor=False,
+))
+print("Ray runtime started")
+signal.pause()
+"""
 
 
 def wait_for(condition, seconds=300):
@@ -52,8 +63,11 @@ class S3Server:
     def __init__(self, folder, stack):
         self.folder, self.stack = folder, stack
         self.key, self.secret = secrets.token_hex(10), secrets.token_hex(20)
-        identity = {"name": "vog", "credentials": [{"accessKey": self.key, "secretKey": self.secret}]}
-        (folder / "s3.json").write_text(json.dumps({"identities": [identity | {"actions": ["Admin"]}]}))
+        identities = [
+            {"name": key, "credentials": [{"accessKey": key, "secretKey": self.secret}], "actions": actions}
+            for key, actions in ((self.key, ["Admin"]), ("reader", ["Read", "List"]))
+        ]
+        (folder / "s3.json").write_text(json.dumps({"identities": identities}))
         names = [
             f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
         ]
@@ -116,7 +130,7 @@ class RayCluster:
         self.folder, self.stack = folder, stack
         # With this file in its home, a head asks no cloud metadata address.
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
-        port, jobs_port = free_ports(2)
+        port, jobs_port, agent_port = free_ports(3)
         self.address, self.jobs = f"127.0.0.1:{port}", f"http://127.0.0.1:{jobs_port}"
         self.environment = environment | {
             "HOME": str(folder),
@@ -126,37 +140,24 @@ class RayCluster:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
         self.nodes = []
-        quick = {"health_check_period_ms": 1000, "health_check_failure_threshold": 3}
-        self._start(
-            "--head",
-            f"--port={port}",
-            f"--dashboard-port={jobs_port}",
-            f"--temp-dir={folder}",
-            f"--system-config={json.dumps(quick)}",
-            "--no-monitor",
-            "--num-cpus=1",
+        quick = {"health_check_period_ms": 2000, "health_check_failure_threshold": 3}
+        options = (
+            f"--head --block --no-monitor --port={port} --dashboard-port={jobs_port} --temp-dir={folder} "
+            f"--dashboard-agent-listen-port={agent_port} --min-worker-port=0 --max-worker-port=0 "
+            "--num-cpus=1 --num-gpus=0 --object-store-memory=300000000"
         )
+        self._start(BIN / "ray", "start", *options.split(), f"--system-config={json.dumps(quick)}")
         self.add_node()
 
-    def _start(self, *options):
+    def _start(self, *command):
         name = f"node{len(self.nodes)}"
-        log, (agent_port,) = self.folder / f"{name}.log", free_ports(1)
-        common = [
-            "--block",
-            "--num-gpus=0",
-            "--object-store-memory=300000000",
-            "--min-worker-port=0",
-            "--max-worker-port=0",
-        ]
-        process = start(
-            [BIN / "ray", "start", *common, f"--dashboard-agent-listen-port={agent_port}", *options],
-            log,
-            env=self.environment | {"VOG_CACHE": str(self.folder / name), "PYTHONUNBUFFERED": "1"},
-        )
+        log = self.folder / f"{name}.log"
+        own = {"VOG_CACHE": str(self.folder / name), "PYTHONUNBUFFERED": "1"}
+        process = start(command, log, env=self.environment | own)
         self.stack.callback(kill, process)
         self.nodes.append(process)
         wait_for(lambda: "Ray runtime started" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
 
     def add_node(self):
-        self._start(f"--address={self.address}", "--num-cpus=2")
+        self._start(sys.executable, "-c", NODE, self.address)

@@ -27,11 +27,15 @@ def s3(s3_server):
 
 
 @pytest.fixture(scope="module")
-def cluster(s3):
+def cluster(s3, tmp_path_factory):
     """Its nodes have the credentials. The server's address must reach them from the driver."""
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "AWS_ENDPOINT"))
     }
     # Ray's socket paths must be short, and pytest's folders are not.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, ExitStack() as stack:
+        logs = Path(folder, "session_latest/logs")
+        stack.callback(
+            shutil.copytree, logs, tmp_path_factory.mktemp("ray") / "logs"
+        )  # to read after a failure
         yield RayCluster(Path(folder), stack, environment)
