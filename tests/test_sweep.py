@@ -155,7 +155,7 @@ def test_choices_are_made_on_validation_and_only_the_best_row_sees_test(done, da
 
     best = result["best"]
     merits = [cell["val"]["paper.acc"]["mean"] for cell in result["cells"][:4]]
-    assert best["label"] == result["cells"][2 * np.reshape(merits, (2, 2)).sum(1).argmax()]["label"]
+    assert best["label"] == result["rows"][np.reshape(merits, (2, 2)).sum(1).argmax()]
     assert {str(path.parents[1]) for path in out.rglob("test-*.npz")} == set(best["runs"])
     tests = [evaluate(run, data, "test", [f"eval.threshold={best['threshold']}"]) for run in best["runs"]]
     assert best["test"]["paper"]["acc"] == pytest.approx(np.mean([test["paper"]["acc"] for test in tests]))

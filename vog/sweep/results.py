@@ -214,6 +214,8 @@ def _best(plan: Plan, cell: dict[str, Any]) -> dict[str, Any]:
         rows = {row: {metric: figures[f"{row}.{metric}"]["mean"] for metric in METRICS} for row in ROWS}
         return rows | {"top1": figures["top1"]["mean"]}
 
-    own = {key: cell[key] for key in ("label", "settings", "config", "threshold")}
+    own = {key: cell[key] for key in ("settings", "config", "threshold")} | {
+        "label": plan.rows[cell["row"]].name
+    }
     runs = [training.url for training in plan.cells[cell["row"] * len(plan.columns)].trainings]
     return own | {"runs": runs, "metrics": means("val"), "test": means("test")}

@@ -82,6 +82,8 @@ def _notes(sweep: Sweep) -> list[str]:
         notes += [f"Left out of {url}: {count} ({why})." for why, count in skipped.items() if count]
     if not (best := sweep["best"]):
         return [*notes, "No row finished with every seed, so none is the best."]
+    if len(sweep["columns"]) > 1:
+        return [*notes, f"Best by validation {sweep['choose_by']}, over all columns: {best['label']}."]
     notes.append(
         f"Best by validation {sweep['choose_by']}: {best['label']}, at threshold {best['threshold']:g}."
     )
