@@ -97,9 +97,12 @@ class Grounder(nn.Module):
 
     @torch.no_grad()
     def _quick_start(self) -> None:
-        """With torch's initial weights, roles barely differ, and the first steps only lower all scores."""
+        """With torch's initial weights, roles and places barely differ, and every score is far too high."""
         self.language.word.weight *= 4
         self.language.role.weight *= 4
+        for transformer in self.objects, self.multimodal:
+            if transformer is not None and transformer.position is not None:
+                transformer.position.weight *= 6
         self.classifier.logit.bias.fill_(-3.4)  # one proposal in 30 is right
 
     def forward(self, batch: Batch) -> Logits:
