@@ -12,6 +12,7 @@ import safetensors.numpy
 import yaml
 from factories import random_store
 from numpy.testing import assert_equal
+from ray._private.utils import psutil  # Ray ships its own
 from servers import BIN, kill, start, wait_for
 
 from vog import files
@@ -19,13 +20,13 @@ from vog.cli import main
 
 pytestmark = pytest.mark.cluster
 ROOT = Path(__file__).parents[2]
-EPOCH_STEPS = 60
-SETTINGS = "demo --workers 2 train.epochs=2 train.batch=2 train.checkpoint_steps=10 model.objects.dropout=0.2"
+EPOCH_STEPS = 300  # some seconds, so that a failure lands within the epoch
+SETTINGS = "demo --workers 2 train.epochs=2 train.batch=2 train.checkpoint_steps=50 model.objects.dropout=0.2"
 
 
 @pytest.fixture(scope="module")
 def data(s3):
-    return random_store("s3://vog/recovery", 200).url
+    return random_store("s3://vog/recovery", 1000, proposals=3).url
 
 
 def training(data, run, gather="auto"):
@@ -107,7 +108,7 @@ def test_a_job_trains_on_two_nodes_and_eval_reads_its_run(job, cluster, s3, data
         assert len(list((cluster.folder / node).glob("*/*/manifest.json"))) == 1
     main(["eval", "s3://vog/job", "--data", data, "--json"])
     scored = json.loads(capsys.readouterr().out)
-    assert scored["queries"] == 40
+    assert scored["queries"] == 200
     assert scored["paper"] in [record["val"]["paper"] for record in outcome("s3://vog/job")[1]]
 
     fs, run = files.filesystem("s3://vog/job")
@@ -144,12 +145,10 @@ def test_jobs_prepare_a_store_and_sweep_on_s3(cluster, s3):
 
 
 def test_a_killed_worker(job, cluster, launch):
-    import psutil  # Ray's own copy
-
     driver = launch()
-    driver.reach(20)
+    driver.reach(50)
     processes = psutil.Process(cluster.nodes[-1].pid).children(recursive=True)
-    (worker,) = [process for process in processes if "RayTrainWorker" in "".join(process.cmdline())]
+    (worker,) = [p for p in processes if "RayTrainWorker" in str(p.as_dict(["cmdline"]))]
     worker.kill()
     driver.wait()
     assert_equal(outcome(driver.run), outcome("s3://vog/job"))
@@ -157,7 +156,7 @@ def test_a_killed_worker(job, cluster, launch):
 
 def test_a_node_removed_and_replaced(job, cluster, launch):
     driver = launch()
-    driver.reach(20)
+    driver.reach(50)
     kill(cluster.nodes[-1])
     cluster.add_node()
     driver.wait()
@@ -166,7 +165,7 @@ def test_a_node_removed_and_replaced(job, cluster, launch):
 
 def test_a_killed_driver_and_a_terminated_one(job, launch):
     driver = launch()
-    driver.reach(10)
+    driver.reach(50)
     kill(driver.process)
     driver.command.append(
         "train.checkpoint_steps=1000"
@@ -183,7 +182,7 @@ def test_a_killed_driver_and_a_terminated_one(job, launch):
 
 def test_s3_down_for_20_seconds_under_a_streamed_run(job, s3, launch):
     driver = launch(gather="stream")
-    driver.reach(20)
+    driver.reach(50)
     s3.down()
     time.sleep(20)
     s3.up()
