@@ -22,7 +22,7 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 def draw_boxes(image: Image.Image, boxes: Iterable[tuple[str, str, Sequence[float]]]) -> None:
     """Draws each (role, label, [x1, y1, x2, y2]) in place. Labels stay in the picture and off each other."""
     draw = ImageDraw.Draw(image)
-    size = max(11, min(image.size) // 28)
+    size = max(14, min(image.size) // 28)
     pad, height = size // 4, size * 4 // 3
     boxes = list(boxes)
     for role, _, (x1, y1, x2, y2) in boxes:

@@ -68,7 +68,7 @@ def _draw(
     shown = scores > job.threshold
     if job.strategy == "spat":  # the clips make one frame, which has one pick a role
         shown &= scores == scores.max(1, keepdims=True)
-    frames = _telling_frames(outcomes, shown[:, ~is_target].any((0, 1)))
+    frames = _telling_frames(outcomes, shown[:, ~is_target].max((0, 1), initial=False))
 
     across, down = _GAPS[job.strategy]
     widths = [round(_HEIGHT * np.clip(clip.width / clip.height, 0.5, 2.5)) for clip in clips]
@@ -80,7 +80,7 @@ def _draw(
             ("#1f2430", "white", "target") if is_target[slot] else ("#e9ebef", "#555", "distractor")
         )
         header.rectangle((left, 0, left + width - 1, _HEADER - 1), fill)
-        header.text((left + width / 2, _HEADER / 2), title, ink, font(13), anchor="mm")
+        header.text((left + width / 2, _HEADER / 2), title, ink, font(15), anchor="mm")
         scale = np.tile([width / clip.width, _HEIGHT / clip.height], 2)
         pictures = _pictures(job.store, clip, frames, (width, _HEIGHT))
         for row, (frame, picture) in enumerate(zip(frames, pictures, strict=True)):
@@ -98,7 +98,7 @@ def _draw(
                 (4, _HEIGHT - 4),
                 f"frame {frame}",
                 "#333",
-                font(11),
+                font(13),
                 "ld",
                 stroke_width=1,
                 stroke_fill="white",
@@ -116,13 +116,13 @@ def _telling_frames(outcomes: np.ndarray, alarms: np.ndarray) -> list[int]:
 
 
 def _dashed(draw: ImageDraw.ImageDraw, box: np.ndarray, colour: str) -> None:
-    x1, y1, x2, y2 = box
-    for x in np.arange(x1, x2, 7):
+    x1, y1, x2, y2 = box.round().astype(int).tolist()
+    for x in range(x1, x2, 8):
         for y in y1, y2:
-            draw.line((x, y, min(x + 3, x2), y), colour)
-    for y in np.arange(y1, y2, 7):
+            draw.line((x, y, min(x + 3, x2), y), colour, 2)
+    for y in range(y1, y2, 8):
         for x in x1, x2:
-            draw.line((x, y, x, min(y + 3, y2)), colour)
+            draw.line((x, y, x, min(y + 3, y2)), colour, 2)
 
 
 def _pictures(store: Store, clip: Clip, frames: list[int], size: tuple[int, int]) -> list[Image.Image]:
