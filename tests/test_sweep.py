@@ -25,7 +25,11 @@ from vog.sweep.results import _published
 from vog.sweep.trials import Resources
 from vog.training.api import evaluate, train
 
-TINY = {"base": "small", "settings": {"train.epochs": 2, "train.warmup_steps": 0}}
+# Without its low initial scores, a model's boxes fire after a dozen steps.
+TINY = {
+    "base": "small",
+    "settings": {"train.epochs": 2, "train.warmup_steps": 0, "model.quick_start": False},
+}
 
 
 @pytest.fixture(scope="module")

@@ -63,7 +63,8 @@ def _heat_maps(sweep: Sweep) -> Figure | None:
             label = f"{values[y, x]:.1f}" if cell["status"] == "finished" else cell["status"]
             axes.text(x, y, label, ha="center", va="center", bbox={"color": "white", "alpha": 0.8})
         figure.colorbar(axes.imshow(np.ma.masked_invalid(values), origin="lower", aspect="auto"))
-        axes.set(title=title, xlabel="heads", ylabel="layers")
+        axes.set_title(f"{title}\nothers as in {cells[min(cells)]['label']}", fontsize="small")
+        axes.set(xlabel="heads", ylabel="layers")
         axes.set_xticks(range(len(heads)), heads)
         axes.set_yticks(range(len(layers)), layers)
     return figure
