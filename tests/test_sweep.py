@@ -28,7 +28,10 @@ from vog.training.api import evaluate, train
 # Without its low initial scores, a model's boxes fire after a dozen steps.
 TINY = {
     "base": "small",
-    "settings": {"train.epochs": 2, "train.warmup_steps": 0, "model.quick_start": False},
+    "settings": {
+        "train": {"epochs": 2, "lr": 0.008, "warmup_steps": 0},
+        "model": {"quick_start": False, "proposal_width": 32},
+    },
 }
 
 
