@@ -1,6 +1,9 @@
 """Turn J-HMDB with sentences into an annotations file for `vog data from-videos`. See docs/videos.md.
 
 python examples/jhmdb.py JHMDB_FOLDER OUT.jsonl
+
+The folder's annotations.jsonl has a line per clip: `id`, `video`, `sentence`, `action`, `n_frames`, `boxes`
+(one per frame), `splits` (train or test, for splits 1 to 3) and `source_name` (the clip's name in HMDB).
 """
 
 import json

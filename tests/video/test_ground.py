@@ -41,7 +41,7 @@ def boxes(result, query=0):
 
 
 def test_the_words_choose_between_people(grounder, test_data):
-    sentences = ["A woman in a teal jacket reaches.", "A man in an olive green coat feeds a horse."]
+    sentences = ["a woman in a teal jacket", "A man in an olive green coat feeds a horse."]
     result = grounder(test_data / "data/clips/store_aisle.mp4", sentences, end=1)
     woman, man = boxes(result, 0), boxes(result, 1)
     assert result["method"] == "zero-shot"

@@ -28,8 +28,8 @@ def _from_videos(args: argparse.Namespace) -> tuple[dict[str, Any], str]:
     store = from_videos(
         args.annotations, args.out, args.frames, args.proposals, labeller=args.labeller, **models
     )
-    found = {"store": store.url, "clips": len(store.clips), "queries": len(store.queries)}
-    document = found | {"recall": recall(store)} | store.notes
+    found: dict[str, Any] = {"store": store.url, "clips": len(store.clips), "queries": len(store.queries)}
+    document: dict[str, Any] = found | {"recall": recall(store)} | store.notes
     lines = ["Wrote {clips} clips and {queries} queries to {store}".format(**found)]
     if document["recall"]["all"] is not None:
         lines.append(

@@ -128,7 +128,7 @@ class VideoGrounder:
 
 
 def _describe(sentence: str, query: Frame, boxes: dict[Span, dict]) -> dict[str, Any]:
-    document = {"sentence": sentence} | query.to_json()
+    document: dict[str, Any] = {"sentence": sentence} | query.to_json()
     for role, span in zip(document["roles"], query.spans, strict=True):
         role.update(groundable=is_groundable(span), found=bool(boxes[span]), boxes=list(boxes[span].values()))
     return document

@@ -12,7 +12,9 @@ from vog.video.extractor import Extractor, describe, suppress
 THRESHOLD = 0.15  # on the detector's score; docs/ground.md has its error rates
 PROPOSALS = 100
 CANDIDATES = 4  # of a role in a frame
+WEAKER = 0.5  # once a noun is known to be there, this share of the threshold is enough in other frames
 RIVAL = 0.2  # a candidate has at least this share of the best one's score
+PART = 0.6  # a box with less than this share of the score of one around it is a part of that
 CROPS = 12  # embedded for a role in a window, which bounds the time that a sentence takes
 SIMILARITY_WEIGHT = 100.0  # about the encoders' own logit scale
 SIDE_WEIGHT = 20.0
@@ -54,9 +56,7 @@ class ZeroShot:
         salience = found * np.sqrt((boxes[..., 2:] - boxes[..., :2]).prod(axis=-1))
         candidates = np.zeros(found.shape, bool)
         for frame, scores in enumerate(found):
-            # Once it is known to be there, weaker sightings count.
-            good = np.flatnonzero(scores > max(self.threshold / 2, RIVAL * scores.max()))
-            good = good[suppress(boxes[frame, good], scores[good], len(good), 0.4)]
+            good = _distinct(boxes[frame], scores, max(WEAKER * self.threshold, RIVAL * scores.max()))
             candidates[frame, good[np.argsort(-salience[frame, good])[: None if side else CANDIDATES]]] = True
         if candidates.sum(axis=-1).max() < 2:
             return found * candidates
@@ -80,6 +80,16 @@ class ZeroShot:
         similarity = np.full(candidates.shape, known.mean())
         similarity[tuple(zip(*keys, strict=True))] = known
         return similarity
+
+
+def _distinct(boxes: np.ndarray, scores: np.ndarray, least: float) -> np.ndarray:
+    """The boxes above that score, but for copies and parts: a hand scores a little as a person."""
+    good = np.flatnonzero(scores > least)
+    good = good[suppress(boxes[good], scores[good], len(good), 0.4)]
+    low, high = boxes[good, None, :2], boxes[good, None, 2:]
+    shared = (np.minimum(high, boxes[good, 2:]) - np.maximum(low, boxes[good, :2])).clip(0).prod(axis=-1)
+    inside = shared > 0.7 * (high - low).prod(axis=-1)
+    return good[~(inside & (scores[good, None] < PART * scores[good])).any(axis=-1)]
 
 
 def _crop(window: Window, frame: int, proposal: int) -> Image.Image:

@@ -56,7 +56,7 @@ class Video:
             decoded, frame, position = container.decode(stream), None, -1
             for wanted in frames:
                 # One keyframe early: some containers land late, and open GOPs refer back.
-                key = np.searchsorted(self._key_frames, wanted, side="right") - 2
+                key = int(np.searchsorted(self._key_frames, wanted, side="right")) - 2
                 if key > 0 and self._key_frames[key] > position:
                     container.seek(int(self._key_stamps[key]), stream=stream)
                     decoded = container.decode(stream)
@@ -111,7 +111,7 @@ class Video:
             raise self._unreadable(f"it is cut short after {reached:.2f} seconds")
         self._stamps, lengths = np.array(sorted(shown)).T
         keys_shown, self._key_stamps = np.array(keys).reshape(-1, 2).T
-        self._key_frames = np.searchsorted(self._stamps, keys_shown)
+        self._key_frames: np.ndarray = self._stamps.searchsorted(np.asarray(keys_shown))
         self.times = (self._stamps - self._stamps[0]) * float(stream.time_base)
         self.duration = float(self.times[-1] + max(lengths[-1], 1) * stream.time_base)
         self._digest = digest.hexdigest()

@@ -12,6 +12,7 @@ from torch import nn
 from vog.errors import UserError
 
 BATCH = 8
+MAX_STRETCH = 2
 
 
 def load(kind: Any, name: str) -> Any:
@@ -52,6 +53,16 @@ def _use_bf16(blocks: nn.Module, device: str) -> None:
     blocks.forward = torch.autocast(device, torch.bfloat16)(blocks.forward)
 
 
+def _padded(picture: Image.Image) -> Image.Image:
+    """The processor stretches to a square, which loses people in a panorama. At 16:9, padding loses more."""
+    if max(picture.size) <= MAX_STRETCH * min(picture.size):
+        return picture
+    least = max(picture.size) * 3 // 4
+    padded = Image.new("RGB", (max(picture.width, least), max(picture.height, least)), "gray")
+    padded.paste(picture)
+    return padded
+
+
 class _Network:
     def __init__(self, kind: Any, name: str) -> None:
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -84,15 +95,16 @@ class Detector(_Network):
     @torch.inference_mode()
     def detect(self, picture: Image.Image) -> tuple[np.ndarray, np.ndarray]:
         """One box per patch: boxes [N, 4] in the picture's pixels, and features [N, D]."""
-        grid = self.model.image_embedder(self._pixels([picture]))[0]
+        padded = _padded(picture)
+        grid = self.model.image_embedder(self._pixels([padded]))[0]
         patches, head = grid.flatten(1, 2), self.model.class_head
         centres, sizes = self.model.box_predictor(patches, grid)[0].split(2, dim=-1)
-        # The processor stretches a picture to a square, so fractions of it are fractions of the picture.
-        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1).clamp(0, 1).cpu().numpy()
+        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1).cpu().numpy()
+        boxes = (boxes * (padded.size * 2)).clip(0, picture.size * 2).astype(np.float32)
         embeddings = nn.functional.normalize(head.dense0(patches), dim=-1)
         embeddings *= embeddings.shape[-1] ** 0.5  # entries near 1 suit the layers trained on them
         features = [embeddings, head.logit_shift(patches), head.elu(head.logit_scale(patches)) + 1]
-        return boxes * np.array(picture.size * 2, np.float32), torch.cat(features, dim=-1)[0].cpu().numpy()
+        return boxes, torch.cat(features, dim=-1)[0].cpu().numpy()
 
     @staticmethod
     def probabilities(features: np.ndarray, nouns: np.ndarray) -> np.ndarray:
