@@ -61,12 +61,21 @@ def _is_passive(verb: Token) -> bool:
     return _is_passive(verb.head) if verb.dep_ == "conj" and is_verb(verb.head) else verb.tag_ == "VBN"
 
 
+def _next_word(token: Token) -> Token:
+    return next((other for other in token.doc[token.i + 1 :] if not other.is_punct), token)
+
+
 def wearer(noun: Token, start: int) -> Token:
     """In "a man in a red shirt throwing a ball", it is not the shirt that throws."""
     if lemma(noun) not in lexicon.CLOTHES | lexicon.COLOURS:
         return noun
     for token in reversed(noun.doc[start : noun.i]):
-        if lemma(token) in lexicon.ACTORS and token.nbor().lower_ in ("in", "wearing", "with", "dressed"):
+        if lemma(token) in lexicon.ACTORS and _next_word(token).lower_ in (
+            "in",
+            "wearing",
+            "with",
+            "dressed",
+        ):
             return token
     return noun
 
@@ -114,8 +123,12 @@ def _noun(role: str, noun: Token, verb: Token) -> Iterator[Argument]:
     phrase = _phrase(role, noun, verb)
     if role == "ARG0" and noun.i < verb.i and (actor := wearer(noun, noun.sent.start)) != noun:
         phrase = phrase._replace(start=min(actor.left_edge.i, phrase.start))
-    for child in verb.rights:  # "pushes a person in black" names no place
-        if child.i == phrase.end and (worn := _child(child, "pobj")) and wearer(worn, noun.i) == noun:
+    for child in verb.children:  # "pushes a person in black" names no place
+        if (
+            child == _next_word(verb.doc[phrase.end - 1])
+            and (worn := _child(child, "pobj"))
+            and wearer(worn, noun.i) == noun
+        ):
             phrase = phrase._replace(end=child.right_edge.i + 1)
     yield phrase
 
