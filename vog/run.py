@@ -42,8 +42,8 @@ class Run:
         if not isinstance(fields, dict) or any(fields.pop(k, None) != v for k, v in FORMAT.items()):
             raise UserError(f"{url} is not a run of version {FORMAT['version']}. A newer vog may open it.")
         try:
-            typed = {"config": recipes.from_dict(fields["config"]), "layout": Layout(**fields["layout"])}
-            return cls(url, **fields | typed)
+            config, layout = recipes.from_dict(fields.pop("config")), Layout(**fields.pop("layout"))
+            return cls(url, config, layout, **fields)
         except (KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged: an entry is missing or wrong ({error}).") from None
 

@@ -14,7 +14,7 @@ from vog.recipes import load_config
 
 RECIPE = "paper/vognet"
 # Layout, clips and queries. The features are larger than a processor's cache.
-_STORES = {
+_STORES: dict[str, Any] = {
     "gt5": (corpus.GT5, 1000, 8000),
     "p100": (corpus.P100, 64, 1000),
     "index": (corpus.BOXES_ONLY, 32_000, 72_000, 1 / 9),

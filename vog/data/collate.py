@@ -50,7 +50,8 @@ def pack_words(ids: np.ndarray, role_lengths: np.ndarray, released: bool, static
 
 
 def to_batch(fields: dict) -> Batch:
-    return Batch(**{k: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for k, v in fields.items()})
+    tensors = {name: torch.from_numpy(x) for name, x in fields.items() if isinstance(x, np.ndarray)}
+    return Batch(**fields | tensors)
 
 
 @dataclass

@@ -136,7 +136,7 @@ def _backward_keys(
 def _launch(kernel: Any, rate: float, q: Tensor, k: Tensor, *tensors: Tensor | None) -> None:
     (sets, queries, heads, width), keys = q.shape, k.shape[1]
     owned = keys if kernel is _backward_keys else queries
-    big = torch.cuda.get_device_properties(q.device).shared_memory_per_block_optin > _BIG_SHARED_MEMORY
+    big = torch.cuda.get_device_properties(q.device).shared_memory_per_block_optin > _BIG_SHARED_MEMORY  # type: ignore[attr-defined]
     own = 64 if big and owned > 32 else 32  # the best of a search on an H100, where pipelining only costs
     kernel[sets * heads, triton.cdiv(owned, own)](
         q, k, *tensors, queries, keys, heads,
