@@ -50,7 +50,7 @@ def pack_words(ids: np.ndarray, role_lengths: np.ndarray, released: bool, static
 
 
 def to_batch(fields: dict) -> Batch:
-    tensors = {name: torch.from_numpy(x) for name, x in fields.items() if isinstance(x, np.ndarray)}
+    tensors: dict = {name: torch.from_numpy(x) for name, x in fields.items() if isinstance(x, np.ndarray)}
     return Batch(**fields | tensors)
 
 
