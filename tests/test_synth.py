@@ -57,6 +57,13 @@ def test_no_proposal_shows_the_whole_sentence(store):
     assert min(map(len, sentences.values())) > 1
 
 
+def test_in_the_hard_set_a_partner_looks_like_a_bystander(store, tmp_path):
+    hard, easy = everything(synthesize(str(tmp_path), 200, hard=True), 200), everything(store, 200)
+    np.testing.assert_equal(hard["boxes"], easy["boxes"])
+    looks = np.unique(hard["features"].reshape(-1, hard["features"].shape[-1]) > 1.5, axis=0)
+    assert len(looks) == 4 * 2 + 1  # each noun with and without a face, and the backdrop
+
+
 def test_proposals_are_noisy_but_mostly_good(store):
     assert 98 < recall(store)["all"] < 100
 

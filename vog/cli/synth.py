@@ -14,13 +14,14 @@ def register(commands: Commands) -> None:
     parser.add_argument("out", metavar="OUT", help="a new folder or s3:// URL, or a synthetic store")
     parser.add_argument("--clips", type=int, default=DEFAULT_CLIPS, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
+    parser.add_argument("--hard", action="store_true", help="only the boxes' places show who does what")
 
 
 def run(args: Namespace) -> tuple[dict, str]:
     from vog.data.schema import SPLITS
     from vog.synth.build import synthesize
 
-    store = synthesize(args.out, args.clips, args.seed)
+    store = synthesize(args.out, args.clips, args.seed, args.hard)
     splits = {split: len(store.rows(split)) for split in SPLITS}
     counts = ", ".join(f"{count} {split}" for split, count in splits.items())
     document = {"data": store.url, "id": store.id, "clips": args.clips, "queries": splits}

@@ -126,7 +126,7 @@ def _dashed(draw: ImageDraw.ImageDraw, box: np.ndarray, colour: str) -> None:
 
 
 def _pictures(store: Store, clip: Clip, frames: list[int], size: tuple[int, int]) -> list[Image.Image]:
-    if store.layout.extractor == EXTRACTOR:
+    if EXTRACTOR.items() <= store.layout.extractor.items():
         return [render(clip.id, frame, size[1]).resize(size) for frame in frames]
     if clip.video:
         from vog.video.decode import Video

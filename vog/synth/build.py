@@ -7,20 +7,20 @@ from vog.data.store import Store
 from vog.data.writer import StoreWriter
 from vog.errors import UserError
 from vog.synth import DEFAULT_CLIPS, MAX_CLIPS
-from vog.synth.features import LAYOUT, extract
+from vog.synth.features import HARD_LAYOUT, LAYOUT, extract
 from vog.synth.scenes import annotate, clip_id
 
 SHARD_CLIPS = 1000
 _SPLITS = ("train",) * 8 + ("val", "test")  # by index, so that a larger store extends a smaller one
 
 
-def synthesize(out: str, clips: int = DEFAULT_CLIPS, seed: int = 0) -> Store:
+def synthesize(out: str, clips: int = DEFAULT_CLIPS, seed: int = 0, hard: bool = False) -> Store:
     """Writes the clips that `out` lacks: on Ray Data, unless they fit one shard."""
     if not 1 <= clips <= MAX_CLIPS:
         raise UserError(f"--clips {clips} is not possible: it must be from 1 to {MAX_CLIPS}.")
     ids = [clip_id(seed, index) for index in range(clips)]
     keys = dict(zip(ids, ids, strict=True))
-    writer = StoreWriter(out, LAYOUT)
+    writer = StoreWriter(out, HARD_LAYOUT if hard else LAYOUT)
     missing = writer.missing(keys)
     if len(missing) > SHARD_CLIPS:
         _write_on_ray(writer, missing)
@@ -31,7 +31,7 @@ def synthesize(out: str, clips: int = DEFAULT_CLIPS, seed: int = 0) -> Store:
 
 
 def _write_shard(writer: StoreWriter, ids: Iterable[str]) -> None:
-    writer.write_shard((clip, clip, extract(clip)) for clip in ids)
+    writer.write_shard((clip, clip, extract(clip, writer.layout)) for clip in ids)
 
 
 def _write_row(writer: StoreWriter, row: dict) -> dict:

@@ -1,8 +1,11 @@
 """A stand-in for a detector and a video encoder.
 
 A proposal's feature shows its shape, its part in the action and the pair's pose, but never the gait, and
-seldom the other shape. A segment's shows only the gait and the heading.
+seldom the other shape. In the hard set it shows only its shape and whether that is the actor, so the rest
+must be read from where the boxes are. A segment's shows only the gait and the heading.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,6 +36,7 @@ LAYOUT = Layout(
     proposal_width=int(POSE[-1]) + 1,
     segment_width=len(GAITS),
 )
+HARD_LAYOUT = replace(LAYOUT, extractor=EXTRACTOR | {"hard": True}, proposal_width=int(PART[ACTOR]) + 1)
 # The share of the pair's boxes that catch a part of the other shape. With none, a small model does not
 # find out in a minute that the other noun matters.
 _GLIMPSE_RATE = 0.3
@@ -41,9 +45,9 @@ _JITTER = 1.5  # pixels
 _MISS_RATE = 0.005  # of boxes that slip off their shape
 
 
-def extract(clip: str) -> Features:
+def extract(clip: str, layout: Layout) -> Features:
     seen, rng = scene(clip), generator(clip, "features")
-    frames, proposals, shapes = LAYOUT.frames, LAYOUT.proposals, len(seen.nouns)
+    frames, proposals, shapes = layout.frames, layout.proposals, len(seen.nouns)
     verb = VERBS[seen.verb]
     nouns, pair = np.array([NOUNS.index(noun) for noun in seen.nouns]), [ACTOR, PARTNER]
 
@@ -52,7 +56,7 @@ def extract(clip: str) -> Features:
     looks[:, pair, PART] = 1
     looks[:, pair, POSE[list(SIDES).index(verb.side)]] = 1
     looks[:, pair, OTHER[nouns[pair[::-1]]]] = rng.random((frames, len(pair))) < _GLIMPSE_RATE
-    features = rng.normal(_SIGNAL * looks, _NOISE)
+    features = rng.normal(_SIGNAL * looks, _NOISE)[..., : layout.proposal_width]
     motion = seen.heading * np.array([gait == verb.gait for gait in GAITS])
     segments = rng.normal(_SIGNAL * motion, _NOISE, (frames, len(motion)))
 
