@@ -15,8 +15,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 def test_remove_takes_no_patterns(tmp_path):
-    for folder in "a1", "a[1]":
-        files.write(str(tmp_path / folder / "file"), b"")
+    for name in "a1", "a[1]":
+        files.write(str(tmp_path / name), b"")
     files.remove(str(tmp_path / "a[1]"))
     assert files.listdir(str(tmp_path)) == ["a1"]
 
@@ -36,22 +36,3 @@ def test_other_locations_are_refused_without_repeating_them(url):
     with pytest.raises(UserError, match="local path or s3://") as caught:
         files.absolute(url)
     assert "hunter2" not in str(caught.value)
-
-
-def test_json_lines_keep_their_numbers(tmp_path):
-    (tmp_path / "a").write_text('{"a": "x\u2028y"}\r\n\n{"b": 2}', encoding="utf-8-sig")
-    assert list(files.read_jsonl(str(tmp_path / "a"))) == [(1, {"a": "x\u2028y"}), (3, {"b": 2})]
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        (b"{}\n{", "line 2 is not valid JSON"),
-        (b"[]", "line 1 is not a JSON object"),
-        ("{}".encode("utf-16"), "not UTF-8"),
-    ],
-)
-def test_bad_json_lines_are_named(tmp_path, data, message):
-    (tmp_path / "a").write_bytes(data)
-    with pytest.raises(UserError, match=message):
-        list(files.read_jsonl(str(tmp_path / "a")))

@@ -11,13 +11,20 @@ import vog
 
 PACKAGE = Path(vog.__file__).parent
 LAYERS = [
-    "errors config s3 files recipes runtime resources",
+    "errors s3 team",
+    "config files runtime",
+    "documents resources",
+    "yaml_files",
+    "recipes",
     "data",
-    "language model",
-    "evaluation run",
+    "language model device synth",
+    "run video",
+    "evaluation",
     "training",
-    "synth video ground asrl report sweep bench demo",
-    "cli __main__ __init__",
+    "asrl report bench",
+    "ground sweep demo",
+    "cli __init__",
+    "__main__",
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
 
@@ -30,12 +37,12 @@ def imported_parts(path):
             yield from (name[1] for name in names if name[0] == "vog" and len(name) > 1)
 
 
-def test_no_module_imports_from_a_layer_above_it():
+def test_every_import_is_from_a_lower_layer():
     upward = [
         (str(path), part)
         for path in PACKAGE.rglob("*.py")
         for part in imported_parts(path)
-        if RANK[part] > RANK[path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
+        if part != (own := path.relative_to(PACKAGE).parts[0].removesuffix(".py")) and RANK[part] >= RANK[own]
     ]
     assert not upward
 

@@ -11,7 +11,7 @@ from factories import random_store
 from numpy.testing import assert_allclose
 from safetensors.numpy import load_file
 
-from vog import files
+from vog import documents
 from vog.errors import UserError
 from vog.recipes import load_config
 from vog.training.api import train
@@ -64,7 +64,9 @@ def state(run):
 
 
 def losses(run):
-    return [record["loss"] for _, record in files.read_jsonl(str(run / "metrics.jsonl")) if "loss" in record]
+    return [
+        record["loss"] for _, record in documents.read_jsonl(str(run / "metrics.jsonl")) if "loss" in record
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import ray
 import yaml
 from factories import random_records, write_store
 
-from vog import files, recipes
+from vog import recipes
 from vog.asrl.published import EXTRACTOR
 from vog.cli import main
 from vog.data.schema import Layout
@@ -239,8 +240,8 @@ def test_asha_stops_a_poor_trial_for_good_and_leaves_nothing_behind(tmp_path, da
     assert sweep(*arguments) == result
 
     # As if killed before the poor trial began: it is still judged against the good one, now on Ray Train.
-    files.remove(result["trials"][1]["run"])
-    files.remove(str(tmp_path / "out" / "stopped"))
+    shutil.rmtree(result["trials"][1]["run"])
+    shutil.rmtree(tmp_path / "out" / "stopped")
     assert tables.text(sweep(*arguments, resources=Resources(workers=2))) == tables.text(result)
     deadline = time.monotonic() + 20
     while leftovers() and time.monotonic() < deadline:

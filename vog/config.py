@@ -7,7 +7,12 @@ from operator import attrgetter
 from vog.errors import UserError
 
 STRATEGIES = ("svsq", "sep", "temp", "spat")
-MAX_CLIPS = 8
+MAX_CLIPS, MAX_WIDTH, MAX_LAYERS, MAX_BATCH = 8, 8192, 64, 65536
+TRACKERS = ("wandb", "mlflow")
+
+
+class ImpossibleSetting(UserError):
+    key = ""
 
 
 @dataclass
@@ -55,6 +60,7 @@ class TrainConfig:
     precision: str = "auto"  # bf16 on a GPU that has it, else fp32
     cuda_graphs: bool = True
     log_steps: int = 50
+    trackers: list[str] = field(default_factory=list)  # told the metrics, besides TensorBoard
     checkpoint_steps: int | None = None
     checkpoint_seconds: float = 600.0
 
@@ -82,12 +88,21 @@ class Config:
         for keys, allowed, wanted in _RULES:
             for key in keys.split():
                 value = attrgetter(key)(self)
+                if isinstance(value, str):  # the paper writes SPAT and GT5
+                    part, name = key.rsplit(".", 1)
+                    setattr(attrgetter(part)(self), name, value := value.strip().lower())
                 if value is not None and not allowed(value):
-                    raise UserError(f"{key}={value} is not possible: it must be {wanted}.")
+                    error = ImpossibleSetting(f"{key}={value} is not possible: it must be {wanted}.")
+                    error.key = key
+                    raise error
 
 
 def _one_of(keys: str, *choices: str) -> tuple:
     return keys, choices.__contains__, "one of " + ", ".join(choices)
+
+
+def _within(keys: str, least: int, most: int) -> tuple:
+    return keys, lambda n: least <= n <= most, f"from {least} to {most}"
 
 
 def _both(name: str) -> str:
@@ -101,22 +116,24 @@ _RULES = [
     _one_of("data.gather", "auto", "worker", "stream"),
     _one_of("train.schedule", "constant", "cosine"),
     _one_of("train.precision", "auto", "fp32", "bf16"),
-    ("data.clips eval.clips", lambda n: 1 <= n <= MAX_CLIPS, f"from 1 to {MAX_CLIPS}"),
+    ("train.trackers", lambda names: all(name in TRACKERS for name in names), "[wandb], [mlflow] or both"),
+    _within("data.clips eval.clips", 1, MAX_CLIPS),
     (
         "data.proposals eval.proposals",
         lambda text: text in ("all", "gt5") or (text.isdecimal() and int(text) > 0),
         "all, gt5 or a number of proposals",
     ),
+    _within("model.word_width model.lstm_width model.role_width model.proposal_width", 1, MAX_WIDTH),
+    _within("model.segment_width model.classifier_width" + _both("head_width"), 1, MAX_WIDTH),
+    _within("model.lstm_layers" + _both("heads"), 1, MAX_LAYERS),
+    _within(_both("layers"), 0, MAX_LAYERS),
+    _within("train.batch train.accumulate eval.batch", 1, MAX_BATCH),
+    _within("seed train.warmup_steps", 0, 2**32 - 1),
     (
-        "model.word_width model.lstm_width model.lstm_layers model.role_width model.proposal_width "
-        "model.segment_width model.classifier_width train.epochs train.batch train.accumulate train.lr "
-        "train.log_steps train.checkpoint_steps train.checkpoint_seconds eval.batch"
-        + _both("heads")
-        + _both("head_width"),
+        "train.epochs train.lr train.log_steps train.checkpoint_steps train.checkpoint_seconds",
         lambda x: 0 < x < math.inf,
         "above 0",
     ),
-    ("seed train.warmup_steps" + _both("layers"), lambda n: 0 <= n < 2**32, "from 0 to 4294967295"),
     ("model.lstm_dropout eval.threshold" + _both("dropout"), lambda p: 0 <= p < 1, "from 0 to below 1"),
     (
         "train.betas",

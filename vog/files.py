@@ -1,20 +1,19 @@
 """Local paths and s3:// URLs, both as strings. A storage fault becomes a message that names its cause."""
 
 import errno
-import gzip
-import json
 import os
 import re
 import sys
 import tempfile
 import uuid
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from vog.errors import UserError
+
+_UNFINISHED = re.compile(r"\.[0-9a-f]{32}\.partial")  # what `create` leaves if it is killed
 
 
 class StorageError(UserError):
@@ -25,7 +24,8 @@ def is_local(url: str) -> bool:
     return "://" not in url
 
 
-def absolute(url: str | os.PathLike[str]) -> str:
+def absolute(url: str | os.PathLike[str], follow: bool = True) -> str:
+    """Links are followed in what the user names. In a folder, which may be a stranger's, they are not."""
     url = os.fspath(url)
     if re.fullmatch(r"s3://[\w.-]+(/.*)?", url):
         return url.rstrip("/")
@@ -34,18 +34,25 @@ def absolute(url: str | os.PathLike[str]) -> str:
         raise UserError(
             "A location must be a local path or s3://BUCKET/PATH. Give credentials by the AWS settings."
         )
-    return str(Path(url).expanduser().resolve())
+    return (os.path.realpath if follow else os.path.abspath)(os.path.expanduser(url))  # noqa: PTH111
 
 
 def join(url: str, *parts: str) -> str:
     return "/".join([url.rstrip("/"), *parts])
 
 
+def subfolder(url: str, *parts: str) -> str:
+    """A folder to write in, which must not be a link that leads out of `url`."""
+    if not absolute(inner := join(url, *parts)).startswith(join(absolute(url), "")):
+        raise UserError(f"{inner} is a link to another place, and vog does not write through it. Remove it.")
+    return inner
+
+
 def filesystem(url: str) -> tuple[Any, str]:
     """The fsspec file system of `url`, and its path there."""
     import fsspec
 
-    url = absolute(url)
+    url = absolute(url, follow=False)
     if is_local(url):
         return fsspec.filesystem("file"), url
     from vog.s3 import PatientS3
@@ -64,8 +71,8 @@ def explained(url: str, verb: str = "read") -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        botocore = sys.modules.get("botocore.exceptions")
-        if not isinstance(error, (OSError, botocore.BotoCoreError) if botocore else OSError):
+        s3 = sys.modules.get("vog.s3")
+        if not isinstance(error, s3.FAILURES if s3 else OSError):
             raise
         # The server's own text can quote the access key, so it stays out of tracebacks too.
         raise StorageError(f"Cannot {verb} {url}: {_cause(error, url)}") from None
@@ -124,13 +131,27 @@ def sizes(url: str) -> dict[str, int]:
 
 
 def listdir(url: str) -> list[str]:
-    return sorted(sizes(url))
+    """The names in a folder, but for writes that have not finished."""
+    return sorted(name for name in sizes(url) if not _UNFINISHED.fullmatch(name))
+
+
+def remove_unfinished(url: str) -> None:
+    """Clear a folder of the writes that were killed. Nothing may be writing there."""
+    for name in filter(_UNFINISHED.fullmatch, sizes(url)):
+        remove(join(url, name))
+
+
+def size(url: str) -> int:
+    fs, path = filesystem(url)
+    with explained(url):
+        return fs.size(path)
 
 
 def read(url: str) -> bytes:
     fs, path = filesystem(url)
     with explained(url):
-        return fs.cat_file(path)
+        # In parallel ranges, s3fs would not retry, and could mix two versions of a file.
+        return fs.cat_file(path) if is_local(url) else fs.cat_file(path, max_concurrency=1)
 
 
 @contextmanager
@@ -168,46 +189,7 @@ def write(url: str, data: bytes) -> None:
 
 
 def remove(url: str) -> None:
-    """Remove a file, or a folder with all that it holds, if it exists."""
+    """Remove a file, if it exists."""
     fs, path = filesystem(url)
-    with explained(url, "remove"):
-        if not is_local(url):
-            for key in fs.find(path):  # s3fs's rm would read [ and * as a pattern
-                fs.rm_file(key)
-        elif fs.exists(path):
-            fs.rm(path, recursive=True)
-
-
-def read_text(url: str) -> str:
-    data = read(url)
-    try:
-        return (gzip.decompress(data) if url.endswith(".gz") else data).decode("utf-8-sig")
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise UserError(f"{url} is not a whole gzip file ({error}). Download it again.") from None
-    except UnicodeDecodeError as error:
-        raise UserError(f"{url} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
-
-
-def _parse(text: str, where: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{where} is not valid JSON: {error}.") from None
-
-
-def read_json(url: str) -> Any:
-    return _parse(read_text(url), url)
-
-
-def write_json(url: str, document: Any) -> None:
-    write(url, json.dumps(document, indent=1).encode() + b"\n")
-
-
-def read_jsonl(url: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The line number and object of each line that is not blank."""
-    for number, line in enumerate(read_text(url).split("\n"), 1):
-        if line.strip():
-            record = _parse(line, f"{url}, line {number}")
-            if not isinstance(record, dict):
-                raise UserError(f"{url}, line {number} is not a JSON object. Write one {{...}} on each line.")
-            yield number, record
+    with explained(url, "remove"), suppress(FileNotFoundError):
+        fs.rm_file(path)

@@ -1,17 +1,19 @@
 """Fill the typed settings from YAML recipes and `key.sub=value` overrides."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any, cast
 
-import yaml
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from vog import files
-from vog.config import Config
+from vog.config import Config, ImpossibleSetting
 from vog.errors import UserError
+from vog.yaml_files import blaming, place, read_yaml, refuse_interpolation
+
+Layer = tuple[str, dict[str, Any]]  # where some settings are from, and those settings
+MAX_BASES = 50
 
 # The wheel holds the recipes inside the package, and a checkout beside it.
 _PACKAGE = Path(__file__).parent
@@ -32,58 +34,59 @@ def locate(recipe: str, folder: str = ".") -> str:
     return url
 
 
-@contextmanager
-def blaming(source: str) -> Iterator[None]:
-    try:
-        yield
-    except OmegaConfBaseException as error:
-        key, cause = getattr(error, "full_key", None), str(error).splitlines()[0]
-        raise UserError(f"{source}: {f'the setting {key} is refused. ' if key else ''}{cause}") from None
-    except yaml.YAMLError as error:
-        raise UserError(f"{source} is not valid YAML: {' '.join(str(error).split())}") from None
+def dotted(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{a: {b: 1}} -> {a.b: 1}"""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        name = f"{prefix}{key}"
+        flat |= dotted(value, f"{name}.") if value and isinstance(value, dict) else {name: value}
+    return flat
 
 
-def refuse_interpolation(text: str, source: str) -> None:
-    # It could copy a secret from the environment into a run's files.
-    if "${" in text or "???" in text:
-        raise UserError(f"{source}: ${{...}} and ??? are not supported. Write the value itself.")
+def _nested(settings: dict[str, Any]) -> dict[str, Any]:
+    """{a.b: 1} -> {a: {b: 1}}"""
+    parts: dict[str, Any] = {}
+    for key, value in dotted(settings).items():
+        first, dot, rest = key.partition(".")
+        if not dot:
+            parts[first] = parts.get(first, {}) if value == {} else value
+        elif isinstance(parts.setdefault(first, {}), dict):
+            parts[first][rest] = value
+    return {key: _nested(value) if isinstance(value, dict) else value for key, value in parts.items()}
 
 
-def read_yaml(recipe: str) -> dict[str, Any]:
-    url = locate(recipe)
-    text = files.read_text(url)
-    with blaming(url):
-        if not isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
-            raise UserError(f"{url} must hold settings, as lines of `key: value`.")
-        return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.create(text)))
-
-
-def _layers(url: str, children: tuple[str, ...] = ()) -> list[tuple[str, dict[str, Any]]]:
+def _layers(url: str, opened: Iterator[int] | None = None) -> list[Layer]:
     """A recipe's bases, and then the recipe."""
-    if url in children:
-        raise UserError(f"{url} is its own base. Remove the circle from `base:`.")
+    if next(opened := opened or count()) > MAX_BASES:
+        raise UserError(f"{url} is its own base, or one of over {MAX_BASES}. Shorten `base:`.")
     settings = read_yaml(url)
     bases = settings.pop("base", [])
     layers = []
     for base in bases if isinstance(bases, list) else [bases]:
-        layers += _layers(locate(str(base), url.rpartition("/")[0]), (*children, url))
+        layers += _layers(locate(str(base), url.rpartition("/")[0]), opened)
     return [*layers, (url, settings)]
 
 
-def _merge(layers: list[tuple[str, dict[str, Any]]], overrides: Sequence[str]) -> Config:
+def _merge(layers: list[Layer], overrides: Sequence[str]) -> Config:
     merged: DictConfig = OmegaConf.structured(Config)
     for source, settings in layers:
         refuse_interpolation(str(settings), source)
         with blaming(source):
-            merged.merge_with(settings)
+            merged.merge_with(_nested(settings))
     for override in overrides:
         refuse_interpolation(override, override)
         if not override.partition("=")[2]:
             raise UserError(f"{override} has no value. Write key.sub=value.")
         with blaming(override):
             merged.merge_with(OmegaConf.from_dotlist([override]))
-    with blaming("The settings"):
-        return cast(Config, OmegaConf.to_object(merged))
+    try:
+        with blaming("The settings"):
+            return cast(Config, OmegaConf.to_object(merged))
+    except ImpossibleSetting as error:
+        sources = [source for source, settings in layers if error.key in dotted(settings)]
+        if not sources or any(override.startswith(error.key) for override in overrides):
+            raise
+        raise UserError(f"{place(sources[-1], error.key)}: {error}") from None
 
 
 def load_config(recipe: str, overrides: Sequence[str] = ()) -> Config:
@@ -92,7 +95,7 @@ def load_config(recipe: str, overrides: Sequence[str] = ()) -> Config:
 
 
 def combine(recipes: Sequence[str | dict[str, Any]], overrides: Sequence[str], source: str) -> Config:
-    """Merge recipes and nested settings in turn. `source` is the file that names them."""
+    """Merge recipes and settings in turn. `source` is the file that names them."""
     layers = []
     for recipe in recipes:
         folder = source.rpartition("/")[0]

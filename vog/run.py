@@ -10,7 +10,7 @@ from typing import Any, Self
 import safetensors.torch
 from torch import Tensor
 
-from vog import files, recipes
+from vog import documents, files, recipes
 from vog.config import Config
 from vog.data.schema import Layout
 from vog.data.store import Store
@@ -38,19 +38,21 @@ class Run:
         path = files.join(url, DESCRIPTION)
         if not files.exists(path):
             raise UserError(f"{url} is not a run: it has no {DESCRIPTION}. Give the --out of `vog train`.")
-        fields = files.read_json(path)
-        if not isinstance(fields, dict) or any(fields.pop(k, None) != v for k, v in FORMAT.items()):
-            raise UserError(f"{url} is not a run of version {FORMAT['version']}. A newer vog may open it.")
+        fields = {k: v for k, v in documents.read_versioned(path, FORMAT).items() if k not in FORMAT}
         try:
             config, layout = recipes.from_dict(fields.pop("config")), Layout(**fields.pop("layout"))
             return cls(url, config, layout, **fields)
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{path} is damaged: an entry is missing or wrong ({error}).") from None
 
     def save(self) -> None:
         fields = asdict(self)
         del fields["url"]
-        files.write_json(self.file(DESCRIPTION), FORMAT | fields)
+        documents.write_json(self.file(DESCRIPTION), FORMAT | fields)
+
+    @property
+    def name(self) -> str:
+        return self.url.rpartition("/")[2]
 
     def file(self, name: str) -> str:
         return files.join(self.url, name)

@@ -81,10 +81,16 @@ def ray_session(cpus: int | None = None) -> Iterator[None]:
 
     with ExitStack() as stack:
         if not ray.is_initialized():
-            if os.environ.get("RAY_ADDRESS"):
-                _connect()
-            else:
-                _start_private(cpus, stack)
+            try:
+                if os.environ.get("RAY_ADDRESS"):
+                    _connect()
+                else:
+                    _start_private(cpus, stack)
+            except Exception as error:  # Ray raises a bare Exception when its start times out
+                raise UserError(
+                    f"Ray could not be started or reached: {' '.join(str(error).split())} "
+                    "Check RAY_ADDRESS, or unset it for a private Ray, and the machine's load."
+                ) from None
             stack.callback(ray.shutdown)
         quiet_data()
         try:

@@ -4,11 +4,13 @@ import asyncio
 import time
 from typing import Any
 
+import aiohttp
 import botocore.exceptions
 import s3fs
 from fsspec.asyn import sync_wrapper
 
 OUTAGE_SECONDS = 60
+FAILURES = OSError, botocore.exceptions.BotoCoreError, aiohttp.ClientError
 
 
 def _may_pass(error: Exception) -> bool:

@@ -7,7 +7,7 @@ import pytest
 from films import counting, film, needs_models
 from spacy.training import Alignment
 
-from vog import files
+from vog import documents
 from vog.asrl.build import build_asrl
 from vog.asrl.build_sources import align, read_segments
 from vog.asrl.features import SETTINGS
@@ -66,7 +66,7 @@ def test_alignment_survives_lost_letters_and_refuses_another_caption():
 
 
 def test_real_entities_words_align(test_data):
-    skeleton = files.read_json(str(next((test_data / "data/anet_entities").glob("*.gz"))))
+    skeleton = documents.read_json(str(next((test_data / "data/anet_entities").glob("*.gz"))))
     right = []
     for entry in skeleton["annotations"].values():
         for record in entry["segments"].values():

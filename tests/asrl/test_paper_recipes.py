@@ -18,7 +18,7 @@ NARROW = [f"model.{part}_width=6" for part in ("word", "lstm", "role", "proposal
 
 
 def release_of(proposals):
-    return SimpleNamespace(layout=Layout(EXTRACTOR, 10, proposals, 2048, 3072))
+    return SimpleNamespace(layout=Layout(EXTRACTOR, 10, proposals, 2048, 3072), notes={})
 
 
 @pytest.fixture(scope="module")

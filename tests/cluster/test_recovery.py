@@ -15,7 +15,7 @@ from numpy.testing import assert_equal
 from ray._private.utils import psutil  # Ray ships its own
 from servers import BIN, kill, start, wait_for
 
-from vog import files
+from vog import documents, files
 from vog.cli import main
 
 pytestmark = pytest.mark.cluster
@@ -60,7 +60,9 @@ def outcome(run):
     checkpoints = [
         safetensors.numpy.load(files.read(f"{run}/{name}.safetensors")) for name in ("last", "best")
     ]
-    return checkpoints, [record for _, record in files.read_jsonl(f"{run}/metrics.jsonl") if "val" in record]
+    return checkpoints, [
+        record for _, record in documents.read_jsonl(f"{run}/metrics.jsonl") if "val" in record
+    ]
 
 
 def saved_step(run):

@@ -42,12 +42,13 @@ def test_s3_and_its_copy_give_the_batches_of_a_local_store(store, tmp_path, prop
         np.testing.assert_equal(gather(other, GROUPS, proposals), gather(local, GROUPS, proposals))
 
 
-def test_a_folder_is_listed_and_removed_by_its_exact_name(s3):
+def test_files_are_listed_and_removed_by_their_exact_names(s3):
     for name in "a/x", "a/sub/y", "ab/x":
         files.write(f"s3://vog/names/{name}", b"1")
     assert files.listdir("s3://vog/names/a") == ["sub", "x"]
-    files.remove("s3://vog/names/a")
-    assert list(contents("s3://vog/names")) == ["vog/names/ab/x"]
+    for name in "a/[x]", "a/sub/y", "a":
+        files.remove(f"s3://vog/names/{name}")
+    assert sorted(contents("s3://vog/names")) == ["vog/names/a/x", "vog/names/ab/x"]
 
 
 def test_a_store_is_copied_once_however_many_ask(store, monkeypatch):

@@ -8,7 +8,7 @@ from films import counting, film, number_of
 from PIL import Image, ImageOps
 
 from vog.errors import UserError
-from vog.video.decode import Video
+from vog.video.decode import BadVideo, Video
 
 
 def numbers(video, frames):
@@ -120,3 +120,10 @@ def test_what_is_not_a_video_is_named(tmp_path):
     for name in "sound.wav", "page.mp4", "folder", "absent.mp4", "playlist.mp4":
         with pytest.raises(UserError, match=name):
             Video(str(tmp_path / name))
+
+
+def test_an_unknown_codec_is_a_fault_of_that_video(tmp_path):
+    film(tmp_path / "a.avi", counting(3), codec="mpeg4")
+    (tmp_path / "a.avi").write_bytes((tmp_path / "a.avi").read_bytes().replace(b"FMP4", b"QQQQ"))
+    with pytest.raises(BadVideo, match="codec is unknown"):
+        Video(str(tmp_path / "a.avi"))

@@ -9,7 +9,7 @@ import pytest
 from films import film, needs_models
 from PIL import Image
 
-from vog import files
+from vog import documents, files
 from vog.cli import main
 from vog.data.boxes import iou
 from vog.data.schema import Layout
@@ -135,6 +135,6 @@ def test_the_rest_of_a_folder_finishes_when_one_video_fails(wrestlers, tmp_path,
     (folder / "notes.md").touch()
     summary = ground(str(folder), ["a man"], str(tmp_path / "out"), overlay=False, frames=1)
     [done], [failed] = summary["videos"], summary["failures"]
-    assert "ARG0" in boxes(files.read_json(files.join(done["out"], "result.json")))
+    assert "ARG0" in boxes(documents.read_json(files.join(done["out"], "result.json")))
     assert "empty.mp4" in failed["error"]
     assert summary["ignored"] == ["notes.md"]

@@ -6,7 +6,7 @@ import pytest
 from films import film
 from PIL import Image, ImageColor
 
-from vog import files
+from vog import documents, files
 from vog.data.boxes import iou
 from vog.errors import UserError
 from vog.ground.api import save
@@ -59,8 +59,8 @@ def test_a_box_slides_between_frames_and_leaves_where_it_is_not_found():
 def test_the_outputs(result, tmp_path):
     out = tmp_path / "out"
     save(result, str(out))
-    assert files.read_json(str(out / "result.json")) == result
-    coco = files.read_json(str(out / "coco.json"))
+    assert documents.read_json(str(out / "result.json")) == result
+    coco = documents.read_json(str(out / "coco.json"))
     assert [(a["image_id"], a["bbox"]) for a in coco["annotations"]] == [
         (3, [10, 20, 30, 30]),
         (7, [30, 20, 30, 30]),

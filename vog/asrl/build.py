@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from vog import files
+from vog import documents, files
 from vog.asrl.build_queries import Labelled, label_segments
 from vog.asrl.build_sources import Segment, read_segments
 from vog.asrl.convert import from_asrl
@@ -107,7 +107,7 @@ def _without_features(found: Labelled, writer: StoreWriter) -> Store:
 def _on_release(root: str, proposals: str, skip_missing: bool, found: Labelled) -> Annotations:
     dictionary, box_url = files.join(root, DICTIONARY), files.join(root, SETTINGS[proposals].box_file)
     with parsing(dictionary):
-        listed = files.read_json(dictionary)["videos"]
+        listed = documents.read_json(dictionary)["videos"]
         rows = {entry["id"]: row for row, entry in enumerate(listed)}
     absent = [segment.id for segment in found.segments if segment.id not in rows]
     if len(absent) == len(found.segments) or (absent and not skip_missing):

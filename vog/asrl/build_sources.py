@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Any
 
-from vog import files
+from vog import documents
 from vog.asrl.release import FRAMES
 from vog.errors import UserError
 from vog.language.frames import Mention
@@ -56,7 +56,7 @@ def _numbers(values: Any, count: int) -> list[float]:
 def _read_captions(url: str) -> dict[str, list[Segment]]:
     shape = "{video: {duration, timestamps, sentences}}, as ActivityNet Captions does"
     with _expecting(url, shape):
-        entries = files.read_json(url).items()
+        entries = documents.read_json(url).items()
     videos = {}
     for video, entry in entries:
         with _expecting(f"{url}, at {video},", shape):
@@ -94,7 +94,7 @@ def read_segments(captions: str, entities: str, val: str | None) -> tuple[list[S
         "frame_ind}}}}}, as the cleaned ActivityNet-Entities files do"
     )
     with _expecting(entities, shape):
-        annotations = dict(files.read_json(entities)["annotations"].items())
+        annotations = dict(documents.read_json(entities)["annotations"].items())
     skipped: Counter[str] = Counter()
     for video, entry in annotations.items():
         with _expecting(f"{entities}, at {video},", shape):

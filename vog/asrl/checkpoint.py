@@ -20,6 +20,7 @@ from vog.data.store import Store
 from vog.data.vocabulary import build_vocabulary
 from vog.errors import UserError
 from vog.model.grounder import Grounder
+from vog.recipes import dotted
 from vog.run import BEST, Run
 
 # Our names for the weights, and the authors'. The substitutions are made in turn.
@@ -57,13 +58,6 @@ _FIXED = {
 _SAMPLING = {"ds4": "cs", "random": "rnd", "ds4_random": "cs+rnd"}
 
 
-def _flat(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
-
-
 def _read(url: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The authors' settings by dotted name, and their weights."""
     data = io.BytesIO(files.read(url))
@@ -78,7 +72,7 @@ def _read(url: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
             weights[key] = tensor.float()
             if not tensor.isfinite().all():
                 raise ValueError(f"{key} is not finite")
-        return _flat(json.loads(saved["cfgtxt"])), weights
+        return dotted(json.loads(saved["cfgtxt"])), weights
 
 
 def _config(theirs: dict[str, Any]) -> Config:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
-from vog import files
+from vog import documents, files
 from vog.data.schema import Clip, Query, Role
 from vog.errors import UserError
 
@@ -41,7 +41,7 @@ def parsing(where: str) -> Iterator[None]:
 
 def _table(url: str) -> Iterator[tuple[str, dict[str, str]]]:
     """Each row of a CSV file, and where it is."""
-    reader = csv.reader(io.StringIO(files.read_text(url), newline=""), strict=True)
+    reader = csv.reader(io.StringIO(documents.read_text(url), newline=""), strict=True)
     count = 0
     try:
         header = next(reader, [])
@@ -136,7 +136,7 @@ def _without_garbage_collection() -> Iterator[None]:
 def read_annotations(root: str) -> Annotations:
     urls = {name: files.join(root, name) for name in ANNOTATION_FILES}
     captions, entities, dictionary = (
-        files.read_json(urls[name]) for name in (CAPTIONS, ENTITIES, DICTIONARY)
+        documents.read_json(urls[name]) for name in (CAPTIONS, ENTITIES, DICTIONARY)
     )
     with parsing(urls[DICTIONARY]):
         words = dictionary["ix_to_word"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow.compute as pc
 
-from vog import files
+from vog import documents
 from vog.config import MAX_CLIPS
 from vog.data.arrays import spread
 from vog.data.sampling import Groups, Sampler, shuffled
@@ -73,8 +73,9 @@ def _read(store: "Store", split: str, rows: np.ndarray, file: str) -> Groups:
         queries_of[clip][query_ids[row]] = row
 
     found: dict[int, tuple[int, list[int]]] = {}  # query -> its line and its clips
-    for number, line in files.read_jsonl(file):
+    for number, line in documents.read_jsonl(file):
         where = f"{file}, line {number}"
+        line = documents.typed_by_hand(line, ("target", "clips"), where)
         _check(line, where, clip_rows)
         queries = queries_of[clip_rows[line["target"]]]
         if "query" in line and line["query"] not in list(queries):

@@ -9,7 +9,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from vog import files
+from vog import documents, files
 from vog.data.shards import verify
 from vog.data.store import CLIPS, MANIFEST, QUERIES, Store
 from vog.errors import UserError
@@ -53,7 +53,7 @@ def local_copy(store: Store) -> Store | None:
             with ThreadPoolExecutor(16) as pool:
                 list(pool.map(fetch, missing))
             if not (folder / MANIFEST).exists():
-                files.write_json(str(folder / MANIFEST), store.manifest)
+                documents.write_json(str(folder / MANIFEST), store.manifest)
     copy = Store(str(folder))
     copy.origin = store.url
     return copy

@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from vog.errors import UserError
+
 SPLITS = ("train", "val", "test")
 MAIN_ROLES = ("ARG0", "ARG1", "ARG2", "ARGM-LOC")
+MAX_ROLES = 32  # of a query
+MAX_SIZES = {"frames": 100, "proposals": 1000, "proposal_width": 16384, "segment_width": 16384}
 NO_FEATURES = {"name": "none"}  # the extractor of a store that has only sentences and boxes
 
 
@@ -55,6 +59,11 @@ class Layout:
     proposals: int
     proposal_width: int
     segment_width: int
+
+    def __post_init__(self) -> None:
+        for name, most in MAX_SIZES.items():
+            if not 1 <= (value := getattr(self, name)) <= most:
+                raise UserError(f"{name}={value} is not possible: it must be from 1 to {most}.")
 
 
 @dataclass

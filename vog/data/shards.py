@@ -66,9 +66,7 @@ def write_records(
 def verify(url: str, expected: dict[str, Any], copy_to: IO[bytes] | None = None) -> None:
     """Compare a file with its entry in the manifest, and copy it on the way if asked."""
     fs, path = files.filesystem(url)
-    with files.explained(url):
-        size = fs.size(path)
-    if size != expected["bytes"]:
+    if (size := files.size(url)) != expected["bytes"]:
         raise damaged(url, f"it is truncated or altered, with {size} bytes in place of {expected['bytes']}")
     digest = hashlib.sha256()
     for start in range(0, size, _BLOCK):

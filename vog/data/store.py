@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from vog import files
+from vog import documents, files
 from vog.data.schema import SPLITS, Clip, Layout, Query, Role
 from vog.data.shards import ShardReader, damaged
 from vog.errors import UserError
@@ -97,12 +97,7 @@ def _read_manifest(url: str) -> dict[str, Any]:
             f"{url} is not a finished store: it has no {MANIFEST}. Check the path, or run the `vog data` "
             "command that makes it to its end."
         )
-    manifest = files.read_json(files.join(url, MANIFEST))
-    if not isinstance(manifest, dict) or any(manifest.get(key) != value for key, value in FORMAT.items()):
-        raise UserError(
-            f"{url} is not a store of version {FORMAT['version']}. Make it again with `vog data`."
-        )
-    return manifest
+    return documents.read_versioned(files.join(url, MANIFEST), FORMAT)
 
 
 class Store:
@@ -120,6 +115,8 @@ class Store:
             self.files: dict[str, dict[str, Any]] = self.manifest["files"]  # bytes and sha256, by path
         except (KeyError, TypeError) as error:
             raise damaged(files.join(self.url, MANIFEST), f"an entry is missing or wrong ({error})") from None
+        if stray := self.files.keys() - {CLIPS, QUERIES, *self.shard_names}:
+            raise damaged(files.join(self.url, MANIFEST), f"it lists {min(stray)!r}, which no store has")
 
     def __reduce__(self) -> tuple:
         return _reopen, (self.origin, self.id, self.files[CLIPS]["sha256"])

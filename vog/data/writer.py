@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vog import files
+from vog import documents, files
 from vog.data.groups import COLUMNS, STORED_CLIPS, pool_of
 from vog.data.sampling import Sampler
-from vog.data.schema import SPLITS, Clip, Features, Layout, Query
+from vog.data.schema import MAX_ROLES, SPLITS, Clip, Features, Layout, Query
 from vog.data.shards import record_type, write_records
 from vog.data.store import CLIP_SCHEMA, CLIPS, FORMAT, MANIFEST, QUERIES, QUERY_SCHEMA, Store
 from vog.errors import UserError
@@ -31,11 +31,12 @@ class StoreWriter:
 
     def __init__(self, url: str, layout: Layout) -> None:
         self.url, self.layout = files.absolute(url), layout
+        self.shards = files.subfolder(self.url, "shards")
         marker = files.join(self.url, MARKER)
         ours = json.loads(json.dumps(FORMAT | asdict(layout)))
         if not (names := files.listdir(self.url)):
-            files.write_json(marker, ours)
-        elif MARKER not in names or not isinstance(theirs := files.read_json(marker), dict):
+            documents.write_json(marker, ours)
+        elif MARKER not in names or not isinstance(theirs := documents.read_json(marker), dict):
             raise UserError(f"{self.url} is not empty and is not a store. Choose a new or empty folder.")
         elif changes := [
             f"{key} {theirs.get(key)}, not {ours[key]}" for key in ours if theirs.get(key) != ours[key]
@@ -44,16 +45,16 @@ class StoreWriter:
 
     def _stored(self) -> dict[tuple[str, str], dict[str, Any]]:
         """Where each (clip id, key) lies. A shard counts once its index is written, and while it is whole."""
-        sizes = files.sizes(files.join(self.url, "shards"))
+        sizes = files.sizes(self.shards)
         names = [name.removesuffix(".json") for name in sorted(sizes) if name.endswith(".json")]
         with ThreadPoolExecutor(16) as pool:
             indexes = pool.map(
-                files.read_json, [files.join(self.url, "shards", f"{name}.json") for name in names]
+                documents.read_json, [files.join(self.shards, f"{name}.json") for name in names]
             )
         return {
             (clip["id"], clip["key"]): clip | {"shard": f"shards/{name}.arrow", "file": index["file"]}
             for name, index in zip(names, indexes, strict=True)
-            if sizes.get(f"{name}.arrow") == index["file"]["bytes"]
+            if sizes.get(f"{name}.arrow") == index.get("file", {}).get("bytes", -1)
             for clip in index["clips"]
         }
 
@@ -72,14 +73,14 @@ class StoreWriter:
                 clips.append({"id": clip, "key": key})
                 yield clip, _record(clip, features, self.layout)
 
-        url = files.join(self.url, "shards", uuid.uuid4().hex)
+        url = files.join(self.shards, uuid.uuid4().hex)
         with files.create(f"{url}.arrow") as file:
             places = write_records(file, self.layout, records())
             entry: dict[str, Any] = {"bytes": file.tell()}
             file.seek(0)
             entry["sha256"] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         placed = [clip | place for clip, place in zip(clips, places, strict=True)]
-        files.write_json(f"{url}.json", {"file": entry, "clips": placed})
+        documents.write_json(f"{url}.json", {"file": entry, "clips": placed})
 
     def finish(
         self,
@@ -121,7 +122,8 @@ class StoreWriter:
             data = _parquet(table)
             files.write(files.join(self.url, name), data)
             draft.files[name] = {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
-        files.write_json(files.join(self.url, MANIFEST), manifest)
+        documents.write_json(files.join(self.url, MANIFEST), manifest)
+        files.remove_unfinished(self.shards)
         return Store(self.url)
 
 
@@ -177,6 +179,8 @@ def check_records(clips: list[Clip], queries: list[Query], frames: int) -> None:
             raise UserError(
                 f"Clip {query.clip} is in both {splits[query.clip]} and {query.split}. Keep it in one split."
             )
+        if len(query.roles) > MAX_ROLES:
+            raise UserError(f"Query {query.id} has {len(query.roles)} roles; the limit is {MAX_ROLES}.")
         for role in query.roles:
             _check_boxes(f"Query {query.id}, {role.name}", role.boxes, role.frames, frames)
 

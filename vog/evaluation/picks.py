@@ -41,7 +41,7 @@ class Picks:
 
     def save(self, url: str) -> None:
         buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **vars(self))
+        np.savez(buffer, **vars(self))
         files.write(url, buffer.getvalue())
 
     @classmethod

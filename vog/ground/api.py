@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from vog import files
+from vog import documents, files
 from vog.errors import UserError
 from vog.ground.coco import to_coco
 from vog.ground.grounder import VideoGrounder
 from vog.ground.pictures import write_overlay, write_sheet
 from vog.language.labeller import check_sentence
 from vog.video.annotations import resolve
-from vog.video.decode import Video
+from vog.video.decode import BadVideo, Video
 
 MARKER, RESULT, OVERLAY = ".vog-ground", "result.json", "overlay.mp4"
 MEDIA = re.compile(
@@ -33,11 +33,11 @@ def save(result: dict[str, Any], out: str, overlay: bool = True) -> None:
     for name in RESULT, OVERLAY:  # an earlier sentence's must not pass for this one's
         files.remove(files.join(out, name))
     video = Video(result["video"])
-    files.write_json(files.join(out, "coco.json"), to_coco(result))
+    documents.write_json(files.join(out, "coco.json"), to_coco(result))
     write_sheet(video, result, files.join(out, "sheet.jpg"))
     if overlay:
         write_overlay(video, result, files.join(out, OVERLAY))
-    files.write_json(files.join(out, RESULT), result)
+    documents.write_json(files.join(out, RESULT), result)
 
 
 def _list_videos(url: str) -> tuple[list[str], list[str]] | None:
@@ -50,7 +50,7 @@ def _list_videos(url: str) -> tuple[list[str], list[str]] | None:
         ignored = [name for name in names if not MEDIA.fullmatch(name)]
         return [files.join(url, name) for name in names if MEDIA.fullmatch(name)], ignored
     if url.lower().endswith(".txt"):
-        lines = map(str.strip, files.read_text(url).splitlines())
+        lines = map(str.strip, documents.read_text(url).splitlines())
         return [resolve(line, url) for line in lines if line], []
     return None
 
@@ -64,7 +64,7 @@ class _Worker:
         for item in items:
             try:
                 save(self.grounder(item["video"], *self.request), item["id"], self.overlay)
-            except UserError as error:
+            except BadVideo as error:
                 failures[item["id"]] = str(error)
         return failures
 
@@ -100,7 +100,7 @@ def ground(
     method = VideoGrounder(**settings).scorer.method  # a wrong setting shows here, and downloads happen once
     _claim(out)
     names = (re.sub(r"[^\w-]+", "_", posixpath.basename(url))[:60] for url in urls)
-    folders = [files.join(out, f"{number:04d}-{name}") for number, name in enumerate(names)]
+    folders = [files.subfolder(out, f"{number:04d}-{name}") for number, name in enumerate(names)]
     items = [{"id": folder, "video": url} for folder, url in zip(folders, urls, strict=True)]
     with ray_session():
         failures = run_on_actors(partial(_Worker, settings, overlay, sentences, start, end), items, 1)
@@ -118,5 +118,5 @@ def ground(
         ],
         "ignored": ignored,
     }
-    files.write_json(files.join(out, "videos.json"), summary)
+    documents.write_json(files.join(out, "videos.json"), summary)
     return summary

@@ -27,7 +27,7 @@ def train_tagger(
 ) -> dict[str, float]:
     if epochs < 1 or not 0 < lr < 1 or seed < 0:
         raise UserError("--epochs must be at least 1, --lr between 0 and 1, and --seed at least 0.")
-    if files.exists(out) and files.listdir(out):
+    if files.listdir(out):
         raise UserError(f"{out} is not empty. Give a new folder for the labeller.")
     examples = read_examples(data)
     roles = sorted({span.role for example in examples for frame in example.gold for span in frame} | {"V"})
@@ -77,9 +77,13 @@ def _pretrained(name: str, roles: list[str]) -> Tagger:
     try:
         # On a CPU, the fused attention's bf16 backward pass alone would take 40% of a step.
         encoder = AutoModel.from_pretrained(
-            name, dtype=torch.float32, use_safetensors=True, attn_implementation="eager"
+            name,
+            dtype=torch.float32,
+            use_safetensors=True,
+            attn_implementation="eager",
+            trust_remote_code=False,
         )
-        tokenizer = AutoTokenizer.from_pretrained(name, add_prefix_space=True)
+        tokenizer = AutoTokenizer.from_pretrained(name, add_prefix_space=True, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise UserError(
             f"Cannot load --encoder {name}. Give a Hugging Face name or folder. {error}"

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from spacy.tokens import Doc, Token
 
-from vog import files
+from vog import documents, files
 from vog.errors import UserError
 from vog.language import lexicon, rules
 from vog.language.bio import VERB_ROLES, Argument, arguments, check_tags
@@ -88,7 +88,7 @@ class SavedLabeller(Labeller):
     def __init__(self, url: str) -> None:
         self.url = url
         self.saved: dict[str, tuple[list[str], dict[int, list[Argument]]]] = {}
-        for line, record in files.read_jsonl(url):
+        for line, record in documents.read_jsonl(url):
             try:
                 words, verbs = check_words(record.get("words")), record.get("verbs")
                 if not isinstance(verbs, list) or not all(isinstance(verb, dict) for verb in verbs):

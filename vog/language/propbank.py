@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from vog import files
+from vog import documents
 from vog.errors import UserError
 from vog.language.bio import VERB_ROLES, Argument, arguments, check_tags
 
@@ -18,7 +18,7 @@ class Example:
 def read_examples(url: str) -> list[Example]:
     """The sentences that have a verbal predicate. A frame without a `pos` counts as verbal."""
     examples = []
-    for line, record in files.read_jsonl(url):
+    for line, record in documents.read_jsonl(url):
         try:
             examples.append(_example(record))
         except ValueError as error:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModel, PreTrainedModel
 
-from vog import files
+from vog import documents, files
 from vog.errors import UserError
 from vog.language.bio import Argument, arguments, decode, tag_set
 
@@ -106,17 +106,21 @@ class Tagger(nn.Module):
         files.write(files.join(url, WEIGHTS), safetensors.torch.save(weights))
         files.write(files.join(url, TOKENIZER), self.tokenizer.to_str().encode())
         settings = {"roles": self.roles, "encoder": self.encoder.config.to_diff_dict()}
-        files.write_json(files.join(url, SETTINGS), settings)  # last: it marks the folder as complete
+        documents.write_json(files.join(url, SETTINGS), settings)  # last: it marks the folder as complete
 
     @classmethod
     def load(cls, url: str) -> "Tagger":
         try:
-            settings = files.read_json(files.join(url, SETTINGS))
-            encoder = AutoModel.from_config(AutoConfig.for_model(**settings["encoder"]))
+            settings = documents.read_json(files.join(url, SETTINGS))
+            # The folder may be a stranger's, and could name code or a kernel to download.
+            config = AutoConfig.for_model(**settings["encoder"])
+            encoder = AutoModel.from_config(config, trust_remote_code=False, attn_implementation="eager")
             tokenizer = Tokenizer.from_buffer(files.read(files.join(url, TOKENIZER)))
             tagger = cls(encoder, tokenizer, settings["roles"])
             tagger.load_state_dict(safetensors.torch.load(files.read(files.join(url, WEIGHTS))))
-        except (KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
+        except UserError:
+            raise
+        except Exception as error:  # transformers and tokenizers raise many kinds
             raise UserError(
                 f"The labeller in {url} is damaged ({error}). Copy it again, or rerun `vog roles train`."
             ) from None

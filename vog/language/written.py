@@ -2,6 +2,7 @@
 
 import re
 
+from vog.data.schema import MAX_ROLES
 from vog.errors import UserError
 
 ROLE = r"V|(?:[RC]-)?ARG(?:[0-5A]|M-[A-Z]{3})"
@@ -21,6 +22,8 @@ def read_written(sentence: str) -> tuple[str, list[tuple[str, int, int]]]:
             f"Cannot read the roles in {sentence!r}. Write each as [ROLE: words], "
             "where ROLE is V, ARG0 to ARG5, or a modifier such as ARGM-LOC."
         )
+    if len(roles) > MAX_ROLES:
+        raise UserError(f"A sentence has {len(roles)} written roles; the limit is {MAX_ROLES}.")
     verbs = [role for role, _, _ in roles].count("V")
     if roles and (verbs > 1 or verbs == len(roles)):
         raise UserError(f"{sentence!r} must have at most one [V: ...], and at least one other role.")

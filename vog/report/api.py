@@ -23,7 +23,7 @@ from vog.report.drawing import role_colour
 from vog.report.gallery import examples
 from vog.run import BEST, Run
 from vog.training.api import open_evaluation, predict
-from vog.training.journal import METRICS
+from vog.training.journal import read_records
 
 _SIGNATURE = '<!doctype html>\n<meta name="generator" content="vog report">\n'
 _TITLES = {"acc": "Acc", "sacc": "SAcc", "cons": "Cons", "vacc": "VAcc"}
@@ -45,7 +45,7 @@ def write_report(
     if not 0 <= count <= MAX_EXAMPLES:
         raise UserError(f"--examples {count} is not possible: it must be from 0 to {MAX_EXAMPLES}.")
     opened = Run.open(run)
-    out = files.absolute(out or opened.file("report.html"))
+    out = files.absolute(out) if out else opened.file("report.html")
     if files.exists(out) and not files.read(out).startswith(_SIGNATURE.encode()):
         raise UserError(f"{out} exists and is not a report. Give another --out.")
     if data is None and not files.exists(opened.store_url):
@@ -67,7 +67,7 @@ def write_report(
     templates.filters |= {"colour": role_colour, "svg": _svg_url, "picture": _picture_url}
     page = templates.get_template("page.html").render(
         run=job.run,
-        name=job.run.url.rpartition("/")[2],
+        name=job.run.name,
         store=job.store,
         settings=json.dumps(asdict(job.run.config), indent=2),
         result=result,
@@ -92,9 +92,7 @@ def _metric_series(results: list[dict[str, Any]]) -> dict[str, Sequence[float]]:
 
 def _training_charts(run: Run) -> dict[str, bytes]:
     """An imported checkpoint has no history, and so no charts."""
-    path = run.file(METRICS)
-    records = [record for _, record in files.read_jsonl(path)] if files.exists(path) else []
-    charts = {}
+    records, charts = read_records(run.url), {}
     if steps := [record for record in records if "loss" in record]:
         losses: dict[str, Sequence[float]] = {"loss": [record["loss"] for record in steps]}
         charts["Training"] = line_chart("step", [record["step"] for record in steps], losses, percent=False)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vog import files
+from vog import documents, files
 from vog.errors import UserError
 from vog.runtime import ray_session
 from vog.sweep import plots, tables
@@ -28,7 +28,7 @@ def sweep(
     `data` is a store, or several by name. The recipe `finish_with`, and then `overrides`, go over every row.
     """
     plan, resources = make_plan(file, data, out, overrides, finish_with, seeds), resources or Resources()
-    present = [name for name in files.listdir(plan.out) if not name.endswith(".partial")]
+    present = files.listdir(plan.out)
     if present and MARKER not in present:
         raise UserError(f"{plan.out} holds files and is not a sweep's folder. Give a new or empty folder.")
     with ray_session():
@@ -41,5 +41,5 @@ def sweep(
         files.write(f"{stem}.{suffix}", render(document).encode())
     for name, picture in plots.pictures(document).items():
         files.write(f"{stem}-{name}.png", picture)
-    files.write_json(f"{stem}.json", document)
+    documents.write_json(f"{stem}.json", document)
     return document

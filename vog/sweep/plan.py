@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import reduce
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -12,9 +11,10 @@ from vog import files, recipes
 from vog.config import Config
 from vog.data.store import Store
 from vog.errors import UserError
-from vog.sweep.spec import Heading, Spec, columns_of, dotted, read_spec, rows_of
+from vog.recipes import dotted
+from vog.sweep.spec import Heading, Spec, columns_of, read_spec, rows_of
 from vog.training.checkpoint import FREE_SETTINGS
-from vog.training.journal import METRICS
+from vog.training.journal import read_records
 
 
 def fingerprint(*parts: Any) -> str:
@@ -31,9 +31,7 @@ class Training:
 
     def history(self) -> list[dict[str, Any]]:
         """The validation result of each epoch so far."""
-        journal = files.join(self.url, METRICS)
-        records = files.read_jsonl(journal) if files.exists(journal) else ()
-        return [record["val"] for _, record in records if "val" in record]
+        return [record["val"] for record in read_records(self.url) if "val" in record]
 
 
 @dataclass
@@ -91,9 +89,9 @@ def make_plan(
         # A heading's eval.* settings say how to score the run, and leave its training alone.
         scoring = {key: value for key, value in settings.items() if key.startswith("eval.")}
         training = dotted(spec.settings) | {key: settings[key] for key in settings if key not in scoring}
-        layers = [*spec.base, *filter(None, [row.recipe, column.recipe]), *_nested(training)]
+        layers = [*spec.base, *filter(None, [row.recipe, column.recipe]), training]
         config = recipes.combine([*layers, *last], overrides, url)
-        evaluated = recipes.combine([asdict(config), *_nested(scoring)], (), url) if scoring else config
+        evaluated = recipes.combine([asdict(config), scoring], (), url) if scoring else config
         if last or overrides:
             own = fingerprint(asdict(recipes.combine(layers, (), url)))
             first, name = written.setdefault(
@@ -124,15 +122,7 @@ def make_plan(
 
 def _training(config: Config, store: Store, out: str) -> Training:
     settings = {key: value for key, value in dotted(asdict(config)).items() if key not in FREE_SETTINGS}
-    return Training(files.join(out, "trials", fingerprint(settings, store.id)), config, store)
-
-
-def _nested(settings: dict[str, Any]) -> list[dict[str, Any]]:
-    """A layer for each dotted key."""
-    return [
-        reduce(lambda inner, part: {part: inner}, reversed(key.split(".")), value)
-        for key, value in settings.items()
-    ]
+    return Training(files.subfolder(out, "trials", fingerprint(settings, store.id)), config, store)
 
 
 def _store_names(spec: Spec, row: Heading, column: Heading) -> tuple[str, str]:

@@ -50,7 +50,7 @@ class Trial:
         config = self.cell.config
         how = replace(config.eval, threshold=None, strategy=config.eval.strategy or config.data.strategy)
         name = fingerprint(asdict(how), self.cell.eval_store.id, self.epochs)
-        return files.join(self.training.url, "picks", f"{split}-{name}.npz")
+        return files.join(files.subfolder(self.training.url, "picks"), f"{split}-{name}.npz")
 
 
 def _save_picks(trial: Trial, split: str) -> None:

@@ -8,9 +8,10 @@ from typing import Any, cast
 import numpy as np
 from omegaconf import OmegaConf
 
-from vog import recipes
+from vog import yaml_files
 from vog.errors import UserError
 from vog.evaluation.metrics import METRICS, ROWS
+from vog.recipes import dotted
 
 MAX_TRIALS, MAX_THRESHOLDS = 2000, 1000
 FIGURES = (*(f"{row}.{metric}" for row in ROWS for metric in METRICS), "top1")
@@ -53,8 +54,8 @@ class Heading:
 
 
 def read_spec(url: str, seeds: list[int] | None = None) -> Spec:
-    written = recipes.read_yaml(url) | ({"seeds": seeds} if seeds else {})
-    recipes.refuse_interpolation(str(written), url)
+    written = yaml_files.read_yaml(url) | ({"seeds": seeds} if seeds else {})
+    yaml_files.refuse_interpolation(str(written), url)
     if not written.keys() & {"rows", "columns", "grid", "random", "seeds", "thresholds"}:
         raise UserError(f"{url} varies nothing. A sweep file has `base:` and `grid:`, `rows:` or `random:`.")
     for key, default in vars(Spec(None)).items():
@@ -62,7 +63,7 @@ def read_spec(url: str, seeds: list[int] | None = None) -> Spec:
             raise UserError(
                 f"{url}: `{key}` must be {'[a, list]' if isinstance(default, list) else '{key: value}'}."
             )
-    with recipes.blaming(url):
+    with yaml_files.blaming(url):
         spec = cast(Spec, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Spec), written)))
     spec.base = spec.base if isinstance(spec.base, list) else [spec.base]
     spec.grid = dotted(spec.grid)
@@ -107,13 +108,6 @@ def read_spec(url: str, seeds: list[int] | None = None) -> Spec:
         )
     spec.thresholds = sorted(set(spec.thresholds))
     return spec
-
-
-def dotted(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
-    return flat
 
 
 def columns_of(spec: Spec, url: str) -> list[Heading]:

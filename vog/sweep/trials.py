@@ -20,7 +20,7 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
-from vog import files, runtime
+from vog import documents, files, runtime
 from vog.errors import UserError
 from vog.resources import max_gpus, plan_workers
 from vog.sweep.plan import Plan, Training, fingerprint
@@ -146,7 +146,7 @@ class _Outcomes(tune.Callback):
         outcome = f"{self.choose_by} {result['merit']:.2f}"
         if result["epoch"] < training.config.train.epochs:
             self.stopped.append(_name(training))
-            files.write_json(self.record, self.stopped)
+            documents.write_json(self.record, self.stopped)
             outcome += f", stopped after epoch {result['epoch']}"
         self._tell(training, outcome)
 
@@ -183,8 +183,9 @@ def _scheduler(plan: Plan, ended: list[Training]) -> ASHAScheduler | None:
 def run_trials(plan: Plan, resources: Resources) -> dict[str, str]:
     """Train what is neither finished nor stopped. Returns why each failed run failed, by its URL."""
     rules = plan.spec.asha and asdict(plan.spec.asha), plan.spec.choose_by
-    record = files.join(plan.out, "stopped", fingerprint(rules, list(map(_name, plan.trainings))) + ".json")
-    stopped = files.read_json(record) if files.exists(record) else []
+    name = fingerprint(rules, list(map(_name, plan.trainings)))
+    record = files.join(files.subfolder(plan.out, "stopped"), f"{name}.json")
+    stopped = documents.read_json(record) if files.exists(record) else []
     ended: list[Training] = []
     waiting: list[Training] = []
     for training in plan.trainings:

@@ -14,6 +14,7 @@ from vog.errors import UserError
 from vog.evaluation.picks import Picks, write_predictions
 from vog.evaluation.predict import Evaluation
 from vog.run import Run
+from vog.training import trackers
 from vog.training.checkpoint import prepare_run
 from vog.training.interrupts import stop_requests
 from vog.training.loop import Trainer
@@ -37,6 +38,7 @@ def train(
     Without `workers` it runs in this process. `until` pauses it after that epoch.
     """
     _check_workers(workers)
+    trackers.require(config.train.trackers)
     store = Store(data)
     check_plan(config, store, workers or 1)
     if not len(store.rows("val")):

@@ -1,6 +1,5 @@
 """Start a run, or take it up where it stopped."""
 
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from vog.data.store import Store
 from vog.data.vocabulary import build_vocabulary
 from vog.errors import UserError
 from vog.model.grounder import Grounder
+from vog.recipes import dotted
 from vog.run import BEST, DESCRIPTION, LAST, Run
 
 # These change how the work is done and not what it is, so a resumed run may change them.
@@ -20,6 +20,7 @@ FREE_SETTINGS = {
     "train.accumulate",
     "train.cuda_graphs",
     "train.log_steps",
+    "train.trackers",
     "train.checkpoint_steps",
     "train.checkpoint_seconds",
     "eval.batch",
@@ -35,18 +36,15 @@ class Progress:
     best: dict[str, Any] | None = None  # the validation result of the best checkpoint
 
 
-def _differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(old, dict):
-        for name in old:
-            yield from _differences(old[name], new[name], f"{key}.{name}".lstrip("."))
-    elif old != new:
-        yield key, f"{key} is {old} there and {new} here"
+def _differences(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
+    old, new = dotted(old), dotted(new)
+    return {key: f"{key} is {old[key]} there and {new[key]} here" for key in old if old[key] != new[key]}
 
 
 def prepare_run(config: Config, store: Store, url: str, init_from: str | None = None) -> Run:
     """The run at `url`, which is made unless the same one is there already."""
     url, init_from = files.absolute(url), init_from and files.absolute(init_from)
-    present = [name for name in files.listdir(url) if not name.endswith(".partial")]
+    present = files.listdir(url)
     if DESCRIPTION in present:
         return _same_run(Run.open(url), config, store, init_from, present)
     if present:
@@ -56,8 +54,8 @@ def prepare_run(config: Config, store: Store, url: str, init_from: str | None = 
     if init_from:
         parent = Run.open(init_from)
         parent.check_features(store)
-        changes = _differences(asdict(parent.config.model), asdict(config.model), "model")
-        if changed := [text for key, text in changes if not key.endswith("dropout")]:
+        changes = _differences({"model": asdict(parent.config.model)}, {"model": asdict(config.model)})
+        if changed := [text for key, text in changes.items() if not key.endswith("dropout")]:
             raise UserError(f"{init_from} is another model: {'; '.join(changed)}. Use its model settings.")
         parent.load_model()  # fails now, before there is a run to clean up
         vocabulary = list(dict.fromkeys(parent.vocabulary + vocabulary))
@@ -69,15 +67,13 @@ def prepare_run(config: Config, store: Store, url: str, init_from: str | None = 
 def _same_run(run: Run, config: Config, store: Store, init_from: str | None, present: list[str]) -> Run:
     old = asdict(run.config) | {"the store's id": run.store_id, "--init-from": run.init_from}
     new = asdict(config) | {"the store's id": store.id, "--init-from": init_from}
-    if changed := [text for key, text in _differences(old, new) if key not in FREE_SETTINGS]:
+    if changed := [text for key, text in _differences(old, new).items() if key not in FREE_SETTINGS]:
         raise UserError(f"{run.url} holds another run: {'; '.join(changed)}. Give another --out.")
     if BEST in present and LAST not in present:
         raise UserError(
             f"{run.url} has weights but no {LAST} to resume from. Give it as --init-from instead."
         )
-    for name in files.listdir(run.url):
-        if name.endswith(".partial"):  # a write that was killed
-            files.remove(run.file(name))
+    files.remove_unfinished(run.url)
     run.config = config
     run.save()  # so that storage which refuses a write does so before any training
     return run

@@ -1,4 +1,4 @@
-"""What a run tells about itself: a progress bar, metrics.jsonl and TensorBoard events."""
+"""What a run tells about itself: a progress bar, metrics.jsonl, TensorBoard events and any trackers."""
 
 import json
 import sys
@@ -10,21 +10,28 @@ from typing import Any
 from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
-from vog import files
+from vog import documents, files
 from vog.run import Run
+from vog.training.trackers import open_trackers
 
 METRICS, EVENTS = "metrics.jsonl", "tensorboard"
 FLUSH_SECONDS = 30
+
+
+def read_records(run: str) -> list[dict[str, Any]]:
+    url = files.join(run, METRICS)
+    return [record for _, record in documents.read_jsonl(url)] if files.exists(url) else []
 
 
 class Journal:
     def __init__(self, run: Run, step: int, steps: int) -> None:
         self.run, self.batch = run, run.config.train.batch
         # A resumed run does again what followed its checkpoint, so those records go.
-        earlier = files.read_jsonl(run.file(METRICS)) if files.exists(run.file(METRICS)) else ()
-        self.lines = [json.dumps(record) for _, record in earlier if record["step"] <= step]
+        self.lines = [json.dumps(record) for record in read_records(run.url) if record["step"] <= step]
+        self.trackers = open_trackers(run)
+        events = files.subfolder(run.url, EVENTS)
         self.spool = None if files.is_local(run.url) else tempfile.TemporaryDirectory()
-        self.events = SummaryWriter(self.spool.name if self.spool else run.file(EVENTS), purge_step=step + 1)
+        self.events = SummaryWriter(self.spool.name if self.spool else events, purge_step=step + 1)
         self.flushed = time.monotonic()
         self.bar = tqdm(
             initial=step * self.batch,
@@ -50,6 +57,8 @@ class Journal:
         self.lines.append(json.dumps(record))
         for name, value in scalars.items():
             self.events.add_scalar(name, value, record["step"])
+        for tracker in self.trackers:
+            tracker.log(scalars, record["step"])
         if time.monotonic() - self.flushed > FLUSH_SECONDS:
             self.flush()
 
@@ -64,6 +73,8 @@ class Journal:
         self.bar.close()
         self.events.close()
         self.flush()
+        for tracker in self.trackers:
+            tracker.close()
 
 
 class SilentJournal(Journal):

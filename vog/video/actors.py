@@ -8,6 +8,8 @@ import pyarrow as pa
 import ray
 from tqdm import tqdm
 
+from vog.resources import is_private
+
 Work = Callable[[list[dict[str, Any]]], dict[str, str]]
 
 
@@ -36,6 +38,7 @@ def run_on_actors(make: Callable[[], Work], items: list[dict[str, Any]], batch: 
         batch_format="pyarrow",
         num_cpus=1,
         num_gpus=1 if gpus else 0,
+        max_restarts=0 if is_private() else -1,  # only a cluster loses nodes, and Ray warns of restarts
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=actors, initial_size=actors),
     )
     rows = tqdm(results.iter_rows(), total=len(items), unit="clip", disable=None)

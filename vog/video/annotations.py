@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from vog import files
+from vog import documents, files
 from vog.data.schema import SPLITS
 from vog.errors import UserError
 
@@ -20,6 +20,9 @@ class Box:
     role: str | None = None
     frame: int | None = None  # counted from 0 in the whole video
     time: float | None = None
+
+    def __post_init__(self) -> None:
+        self.frame = None if self.frame is None else int(self.frame)  # pandas writes 12.0
 
 
 @dataclass
@@ -63,7 +66,7 @@ _SECONDS = lambda value: _is_number(value) and value >= 0, "a number of seconds,
 _LINE_KEYS = {
     **dict.fromkeys(("id", "sentence", "source"), _TEXT),
     "video": (_is_location, "a path or an s3:// URL"),
-    "split": (SPLITS.__contains__, "one of " + ", ".join(SPLITS)),
+    "split": (lambda value: str(value).strip().lower() in SPLITS, "one of " + ", ".join(SPLITS)),
     "start": _SECONDS,
     "end": _SECONDS,
     "boxes": (lambda value: isinstance(value, list), "a list of boxes"),
@@ -72,16 +75,16 @@ _BOX_KEYS = {
     "box": (_is_box, "[x1, y1, x2, y2] with x1 < x2 and y1 < y2"),
     "phrase": _TEXT,
     "role": _TEXT,
-    "frame": (lambda value: type(value) is int and 0 <= value < MAX_NUMBER, "a whole number, from 0"),
+    "frame": (lambda value: _is_number(value) and value >= 0 and value % 1 == 0, "a whole number, from 0"),
     "time": _SECONDS,
 }
 
 
 def _checked(record: Any, keys: dict[str, tuple], required: list[str], where: str) -> dict[str, Any]:
-    """The record without its nulls. Each of `required` names one key, or two to choose from."""
+    """Each of `required` names one key, or two to choose from."""
     if not isinstance(record, dict):
         raise UserError(f"{where}: {record!r:.60} must be an object with keys from: {', '.join(keys)}.")
-    record = {key: value for key, value in record.items() if value is not None}
+    record = documents.typed_by_hand(record, ("id", "source"), where)
     for key, value in record.items():
         if key not in keys:
             raise UserError(f"{where}: the key {key!r:.60} is unknown. Use only: {', '.join(keys)}.")
@@ -103,21 +106,21 @@ def blaming(where: str) -> Iterator[None]:
 
 
 def resolve(path: str, listed_in: str) -> str:
-    """A path that a file names is relative to that file."""
-    folder = posixpath.dirname(files.absolute(listed_in))
+    """A path that a file names is relative to that file. A backslash is Windows' separator."""
+    folder, path = posixpath.dirname(files.absolute(listed_in)), path.strip().replace("\\", "/")
     return files.absolute(posixpath.join(folder, path) if files.is_local(path) else path)
 
 
 def read_annotations(url: str) -> list[AnnotatedClip]:
     clips: dict[str, AnnotatedClip] = {}
-    for number, record in files.read_jsonl(url):
+    for number, record in documents.read_jsonl(url):
         where = f"{url}, line {number}"
         line = _checked(record, _LINE_KEYS, ["id", "video", "split", "sentence"], where)
-        video = resolve(line["video"], url)
+        video, split = resolve(line["video"], url), line["split"].strip().lower()
         start, end = line.get("start"), line.get("end")
         if end is not None and end <= (start or 0):
             raise UserError(f"{where}: the clip ends at {end}, which is not after its start. Correct either.")
-        clip = AnnotatedClip(line["id"], video, line["split"], line.get("source", video), start, end)
+        clip = AnnotatedClip(line["id"], video, split, line.get("source", video), start, end)
         if clips.setdefault(clip.id, clip) != clip:
             raise UserError(
                 f"{where}: an earlier line gives {clip.id!r} another video, split, source, start or end. "

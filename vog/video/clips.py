@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from vog.data.schema import Clip
-from vog.errors import UserError
 from vog.video.annotations import AnnotatedClip, Box
-from vog.video.decode import Video
+from vog.video.decode import BadVideo, Video
 
 
 @dataclass
@@ -23,13 +22,13 @@ def sample_clips(clips: list[AnnotatedClip], frames: int) -> dict[str, SampledCl
     """Each clip of one video by its id, or why it cannot be read."""
     try:
         video = Video(clips[0].video)
-    except UserError as error:
+    except BadVideo as error:
         return {clip.id: str(error) for clip in clips}
     sampled: dict[str, SampledClip | str] = {}
     for clip in clips:
         try:
             sampled[clip.id] = _sample(video, clip, frames)
-        except UserError as error:
+        except BadVideo as error:
             sampled[clip.id] = str(error)
     return sampled
 

@@ -16,6 +16,10 @@ MAX_PIXELS = 8192 * 8192
 MISSING_SECONDS = 0.25  # a file that ends this much earlier than its header says was cut short
 
 
+class BadVideo(UserError):
+    """A fault of one video, which does not stop the others."""
+
+
 class Video:
     """Opening reads every packet and decodes one: headers often lack a frame count or a duration."""
 
@@ -34,7 +38,7 @@ class Video:
         """The part of a time range that the video covers."""
         first, last = start or 0.0, self.duration if end is None else min(end, self.duration)
         if not 0 <= first < last:
-            raise UserError(
+            raise BadVideo(
                 f"{self.url}: nothing lies between start={start} and end={end}. "
                 f"Give a start before the end, within the video's {self.duration:.2f} seconds."
             )
@@ -74,25 +78,30 @@ class Video:
         filesystem, path = files.filesystem(self.url)
         # FFmpeg gets a file object and no protocols, so neither a name nor a playlist can send it elsewhere.
         options = {"protocol_whitelist": "none"}
-        try:
-            with (
-                filesystem.open(path, "rb") as file,
-                av.open(file, "r", container_options=options) as container,
-            ):
-                yield container
-        except (av.FFmpegError, OSError) as error:
-            raise self._unreadable(error.strerror or "no such file") from error
+        with files.explained(self.url):
+            try:
+                with (
+                    filesystem.open(path, "rb") as file,
+                    av.open(file, "r", container_options=options) as container,
+                ):
+                    yield container
+            except (av.FFmpegError, OSError) as error:
+                if not files.is_local(self.url) and not isinstance(error, av.FFmpegError | FileNotFoundError):
+                    raise  # an outage, or refused credentials: no fault of this video
+                raise self._unreadable(error.strerror or "no such file") from error
 
     def _unreadable(self, cause: str) -> UserError:
-        return UserError(f"{self.url} cannot be read as a video: {cause}. Check the path, or copy it again.")
+        return BadVideo(f"{self.url} cannot be read as a video: {cause}. Check the path, or copy it again.")
 
     def _index(self, container: InputContainer) -> None:
         streams = container.streams.video
         if not streams or av.stream.Disposition.attached_pic in streams[0].disposition:
             raise self._unreadable("it has no picture track")
         stream, digest = streams[0], hashlib.sha256()
+        if stream.codec_context is None:
+            raise self._unreadable("its codec is unknown")
         if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
-            raise UserError(f"{self.url} has more pixels than 8192 x 8192. Scale it down.")
+            raise BadVideo(f"{self.url} has more pixels than 8192 x 8192. Scale it down.")
         shown, keys, reached, broken = [], [], 0.0, False
         for packet in container.demux():
             stamp = packet.dts if packet.pts is None else packet.pts

@@ -14,7 +14,6 @@ from vog.video.pretrained import Detector, Encoder, load_config
 NAME = "open-vocabulary"
 DETECTOR = "google/owlvit-base-patch32"
 ENCODER = "google/siglip-base-patch16-224"
-MAX_FRAMES = 100
 MAX_OVERLAP = 0.6
 MIN_SCORE = 0.015  # above what a blank frame gets
 
@@ -23,9 +22,8 @@ def describe(frames: int, proposals: int, detector: str = DETECTOR, encoder: str
     """The layout that these settings give. No weights are loaded."""
     boxes, pictures = load_config(detector, "owlvit"), load_config(encoder, "siglip", "clip")
     patches = (boxes.vision_config.image_size // boxes.vision_config.patch_size) ** 2
-    for name, value, most in ("frames", frames, MAX_FRAMES), ("proposals", proposals, patches):
-        if not 1 <= value <= most:
-            raise UserError(f"{name}={value} is not possible: it must be from 1 to {most}.")
+    if not 1 <= proposals <= patches:
+        raise UserError(f"proposals={proposals} is not possible: it must be from 1 to {patches}.")
     return Layout(
         extractor={"name": NAME, "detector": detector, "encoder": encoder},
         frames=frames,

@@ -15,7 +15,7 @@ from vog.runtime import ray_session
 from vog.video.actors import run_on_actors
 from vog.video.annotations import AnnotatedClip, read_annotations
 from vog.video.clips import SampledClip, sample_clips
-from vog.video.decode import Video
+from vog.video.decode import BadVideo, Video
 from vog.video.extractor import DETECTOR, ENCODER, Extractor, describe
 from vog.video.queries import make_queries
 
@@ -33,7 +33,7 @@ class _ShardMaker:
             for clip in clips:
                 try:
                     pictures = list(open_video(clip["video"]).read(clip["frames"]))
-                except UserError as error:
+                except BadVideo as error:
                     failures[clip["id"]] = str(error)
                 else:
                     yield clip["id"], clip["key"], self.extract(pictures)

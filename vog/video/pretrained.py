@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import transformers
 from PIL import Image
+from safetensors import SafetensorError
 from torch import nn
 
 from vog.errors import UserError
@@ -15,16 +16,24 @@ BATCH = 8
 MAX_STRETCH = 2
 
 
-def load(kind: Any, name: str) -> Any:
+def load(kind: Any, name: str, **options: Any) -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        return kind.from_pretrained(name)
-    except (OSError, ValueError) as error:
+        return kind.from_pretrained(name, trust_remote_code=False, **options)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise UserError(
             f"The model {name} could not be loaded: {str(error).splitlines()[0]} "
             "Give a Hugging Face name (its first use needs the network) or a folder."
         ) from error
+
+
+def load_weights(kind: Any, name: str) -> Any:
+    # A stranger's run chooses the model, and its files could name a kernel to download.
+    model, found = load(kind, name, dtype=torch.float32, attn_implementation="sdpa", output_loading_info=True)
+    if missing := found["missing_keys"]:  # transformers would leave them random
+        raise UserError(f"The model {name} lacks {len(missing)} weights, such as {min(missing)}.")
+    return model
 
 
 def load_config(name: str, *types: str) -> Any:
@@ -66,7 +75,7 @@ def _padded(picture: Image.Image) -> Image.Image:
 class _Network:
     def __init__(self, kind: Any, name: str) -> None:
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
-        self.model = load(kind, name).to(self.device)
+        self.model = load_weights(kind, name).to(self.device)
         self.processor = load(transformers.AutoProcessor, name)
         if has_bf16(self.device):
             for path, module in self.model.named_modules():

@@ -1,0 +1,88 @@
+"""What a stranger made runs no code and writes nothing elsewhere, and what is not ours stays."""
+
+import json
+import shutil
+
+import pytest
+import safetensors.torch
+import torch
+import transformers
+from factories import random_store
+from modelling import tiny
+
+from vog.data.store import Store
+from vog.errors import UserError
+from vog.training.api import train
+from vog.video.pretrained import load_config, load_weights
+
+UNFINISHED = f".{'0' * 32}.partial"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return random_store(tmp_path / "store", 10)
+
+
+@pytest.fixture
+def mine(tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/notes").write_text("\n")
+    yield tmp_path / "mine"
+    assert [(path.name, path.read_text()) for path in (tmp_path / "mine").iterdir()] == [("notes", "\n")]
+
+
+def test_links_in_a_run_are_replaced_or_refused_and_never_followed(tmp_path, store, mine):
+    run = tmp_path / "run"
+    train(tiny(), store.url, str(run), until=1)
+    (run / "metrics.jsonl").unlink()
+    (run / "metrics.jsonl").symlink_to(mine / "notes")
+    (run / UNFINISHED).symlink_to(mine)
+    (run / "notes.partial").touch()
+    train(tiny(), store.url, str(run))
+    assert [path.name for path in run.glob("*.partial")] == ["notes.partial"]
+
+    shutil.rmtree(run / "tensorboard")
+    (run / "tensorboard").symlink_to(mine)
+    with pytest.raises(UserError, match="tensorboard is a link"):
+        train(tiny(), store.url, str(run))
+
+
+def test_shards_are_not_written_through_a_link(tmp_path, store, mine):
+    shutil.rmtree(tmp_path / "store/shards")
+    (tmp_path / "store/shards").symlink_to(mine)
+    with pytest.raises(UserError, match="shards is a link"):
+        random_store(tmp_path / "store", 10)
+
+
+def test_only_our_own_unfinished_file_leaves_a_folder_empty(tmp_path, store):
+    for name in UNFINISHED, "notes.partial":
+        (tmp_path / f"in{name}").mkdir()
+        (tmp_path / f"in{name}" / name).touch()
+    assert random_store(tmp_path / f"in{UNFINISHED}", 10).id == store.id
+    with pytest.raises(UserError, match="holds files"):
+        train(tiny(), store.url, str(tmp_path / "innotes.partial"))
+
+
+def test_a_manifest_cannot_name_a_file_outside_its_store(tmp_path, store):
+    store.files["../mine/notes"] = {"bytes": 0, "sha256": ""}
+    (tmp_path / "store/manifest.json").write_text(json.dumps(store.manifest))
+    with pytest.raises(UserError, match="which no store has"):
+        Store(store.url)
+
+
+def test_a_model_folder_brings_no_code(tmp_path, monkeypatch):
+    monkeypatch.setattr("builtins.input", lambda *_: "y")
+    (tmp_path / "config.json").write_text('{"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}')
+    (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(UserError, match="custom code"):
+        load_config(str(tmp_path), "siglip")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_pretrained_model_is_loaded_whole_and_in_fp32(tmp_path):
+    config = transformers.BertConfig(vocab_size=4, hidden_size=4, num_hidden_layers=1, num_attention_heads=1)
+    transformers.BertModel(config).bfloat16().save_pretrained(tmp_path)
+    assert load_weights(transformers.AutoModel, str(tmp_path)).dtype == torch.float32
+    safetensors.torch.save_file({"other": torch.zeros(1)}, tmp_path / "model.safetensors")
+    with pytest.raises(UserError, match=r"lacks \d+ weights"):
+        load_weights(transformers.AutoModel, str(tmp_path))
