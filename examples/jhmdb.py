@@ -1,6 +1,6 @@
 """Turn J-HMDB with sentences into an annotations file for `vog data from-videos`. See docs/videos.md.
 
-python examples/jhmdb.py JHMDB_FOLDER OUT.jsonl
+python examples/jhmdb.py JHMDB_FOLDER SPLIT OUT.jsonl
 
 The folder's annotations.jsonl has a line per clip: `id`, `video`, `sentence`, `action`, `n_frames`, `boxes`
 (one per frame), `splits` (train or test, for splits 1 to 3) and `source_name` (the clip's name in HMDB).
@@ -19,11 +19,11 @@ ACTOR = re.compile(
 VALIDATION_ONE_IN = 7
 
 
-def convert(folder: Path) -> list[dict]:
-    """Split 1, with validation taken from its training part by source video."""
+def convert(folder: Path, number: int) -> list[dict]:
+    """Split 1, 2 or 3, with validation taken from its training part by source video."""
     lines = []
     for clip in map(json.loads, (folder / "annotations.jsonl").read_text().splitlines()):
-        source, split = clip["source_name"].rsplit("_", 6)[0], clip["splits"][0]
+        source, split = clip["source_name"].rsplit("_", 6)[0], clip["splits"][number - 1]
         if split == "train" and zlib.crc32(source.encode()) % VALIDATION_ONE_IN == 0:
             split = "val"
         actor = ACTOR.findall(clip["sentence"])[0]
@@ -41,6 +41,6 @@ def convert(folder: Path) -> list[dict]:
 
 
 if __name__ == "__main__":
-    folder, out = map(Path, sys.argv[1:])
-    with out.open("x") as file:
-        file.writelines(json.dumps(line) + "\n" for line in convert(folder))
+    folder, number, out = sys.argv[1:]
+    with Path(out).open("x") as file:
+        file.writelines(json.dumps(line) + "\n" for line in convert(Path(folder), int(number)))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from vog.data.schema import Clip, Features, Layout, Query, Role
+from vog.data.schema import OPEN_VOCABULARY, Clip, Features, Layout, Query, Role
+from vog.data.texts import texts_of
 from vog.data.writer import StoreWriter
 
 NOUNS = ["man", "woman", "dog", "ball", "car", "child"]
@@ -50,16 +51,35 @@ def random_records(layout, clips=40, seed=0, ragged=True):
     return records, queries, features
 
 
+def random_embeddings(layout, queries):
+    rng, widths = (
+        np.random.default_rng(0),
+        {"clause": layout.segment_width, "noun": layout.proposal_width - 2},
+    )
+    keys = sorted({key for query in queries for key in texts_of(query.roles)})
+    vectors = (rng.standard_normal(widths[kind]) for kind, _ in keys)
+    return {key: (x / np.linalg.norm(x)).astype(np.float16) for key, x in zip(keys, vectors, strict=True)}
+
+
 def write_store(url, layout, clips, queries, features, shard_clips=16, vocabulary=None):
     writer = StoreWriter(str(url), layout)
     items = [(clip.id, "key", features[clip.id]) for clip in clips]
     for start in range(0, len(items), shard_clips):
         writer.write_shard(items[start : start + shard_clips])
-    return writer.finish(clips, queries, dict.fromkeys(features, "key"), vocabulary)
+    embeddings = random_embeddings(layout, queries) if layout.extractor["name"] == OPEN_VOCABULARY else None
+    return writer.finish(clips, queries, dict.fromkeys(features, "key"), vocabulary, embeddings=embeddings)
 
 
 def random_store(
-    url, clips=40, frames=3, proposals=7, proposal_width=6, segment_width=5, seed=0, ragged=True
+    url,
+    clips=40,
+    frames=3,
+    proposals=7,
+    proposal_width=6,
+    segment_width=5,
+    seed=0,
+    ragged=True,
+    name="random",
 ):
-    layout = Layout({"name": "random"}, frames, proposals, proposal_width, segment_width)
+    layout = Layout({"name": name}, frames, proposals, proposal_width, segment_width)
     return write_store(url, layout, *random_records(layout, clips, seed, ragged))

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from vog.data.collate import Collator
 from vog.data.plan import Plan
 from vog.data.sampling import Groups
 from vog.data.vocabulary import build_vocabulary
@@ -25,6 +24,7 @@ TINY = {
     },
     "train": {"epochs": 2, "lr": 0.003, "log_steps": 1},
 }
+PLUS = ["model.rotary=true", "model.prior=true", "train.ranking=1", "train.calibrate=true"]
 DROPOUT = ["model.lstm_dropout=0.1", "model.objects.dropout=0.2", "model.multimodal.dropout=0.2"]
 
 
@@ -39,8 +39,7 @@ def unsaved_run(config, store):
 def first_batch(run, store, static=False):
     plan = Plan(run.config, store)
     rows = plan.gather(plan.sample(0, 0, 1))
-    collate = Collator(store, run.vocabulary, run.config.data.strategy, run.config.released, static)
-    return collate(Groups.of(rows), rows, rows["weight"])
+    return run.collator(store, static=static)(Groups.of(rows), rows, rows["weight"])
 
 
 def seeded_model(run):
@@ -50,6 +49,8 @@ def seeded_model(run):
     for name, weight in model.named_parameters():
         if name.endswith("position.weight"):
             weight.data *= 20
+        if name == "classifier.logit.weight" and run.has_prior:  # zeros would hide the rest of the model
+            weight.data.normal_(std=0.1)
     return model
 
 

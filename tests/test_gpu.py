@@ -7,6 +7,7 @@ import torch
 from factories import random_store
 from modelling import (
     DROPOUT,
+    PLUS,
     first_batch,
     in_float64,
     logits_and_gradients,
@@ -16,6 +17,7 @@ from modelling import (
     unsaved_run,
 )
 
+from vog.data.schema import OPEN_VOCABULARY
 from vog.device import Device
 from vog.model import attention
 from vog.model.dense import DenseGrounder
@@ -32,7 +34,9 @@ NO_DROPOUT = [setting.split("=")[0] + "=0" for setting in DROPOUT]
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("store")
-    return random_store(folder, clips=80, frames=10, proposals=30, proposal_width=64, segment_width=32)
+    return random_store(
+        folder, clips=80, frames=10, proposals=30, proposal_width=64, segment_width=32, name=OPEN_VOCABULARY
+    )
 
 
 def _attention_inputs(queries, keys, width):
@@ -123,14 +127,29 @@ def test_the_model_equals_the_papers_equations(store, precision, settings, monke
     assert max(errors) < {"fp32": 1e-2, "bf16": 0.3}[precision]
 
 
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_vognet_plus_equals_itself_in_float64_on_the_cpu(store, precision):
+    settings = [*NO_DROPOUT, "train.batch=4", "model.objects.head_width=21"]  # a head that must be padded
+    run, device = unsaved_run(load_config("vognet-plus", settings), store), Device(precision)
+    model = seeded_model(run).cuda()
+    found = logits_and_gradients(_Autocast(model, device), device.send(first_batch(run, store, static=True)))
+    expected = logits_and_gradients(model.cpu().double(), in_float64(first_batch(run, store)))
+    whole = relative_error(*(torch.cat([x.flatten() for x in tensors[1:]]) for tensors in (found, expected)))
+    print(f"{precision}: logits {relative_error(found[0], expected[0]):.1e}, gradient {whole:.1e}")
+    assert max(relative_error(found[0], expected[0]), whole) < {"fp32": 1e-4, "bf16": 0.03}[precision]
+
+
 def _losses(folder):
     records = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
     return [record["loss"] for record in records if "loss" in record]
 
 
-def test_graphs_train_as_eager_steps_do(store, tmp_path):
+@pytest.mark.parametrize("settings", [[], PLUS])
+def test_graphs_train_as_eager_steps_do(store, tmp_path, settings):
     for graphs in "true", "false":
-        config = tiny("train.precision=fp32", "train.warmup_steps=20", f"train.cuda_graphs={graphs}")
+        config = tiny(
+            *settings, "train.precision=fp32", "train.warmup_steps=20", f"train.cuda_graphs={graphs}"
+        )
         result = train(config, store.url, str(tmp_path / graphs))
     assert _losses(tmp_path / "true") == pytest.approx(_losses(tmp_path / "false"), rel=1e-4)
     assert evaluate(str(tmp_path / "false"), store.url)["paper"] == result["paper"]

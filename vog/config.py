@@ -44,6 +44,8 @@ class ModelConfig:
     segment_width: int = 256
     classifier_width: int = 256
     quick_start: bool = False  # initial weights with which a narrow model learns in a short run
+    rotary: bool = False  # the object transformer sees where one box is from another
+    prior: bool = False  # start from the zero-shot grounder, if the store's extractor has one
     objects: TransformerConfig = field(default_factory=TransformerConfig)
     multimodal: TransformerConfig = field(default_factory=TransformerConfig)
 
@@ -57,6 +59,8 @@ class TrainConfig:
     betas: list[float] = field(default_factory=lambda: [0.9, 0.99])
     warmup_steps: int = 0
     schedule: str = "constant"
+    ranking: float = 0.0  # weight of a softmax loss over the group, beside the paper's
+    calibrate: bool = False  # choose the threshold on validation, and keep it with the checkpoint
     precision: str = "auto"  # bf16 on a GPU that has it, else fp32
     cuda_graphs: bool = True
     log_steps: int = 50
@@ -134,6 +138,7 @@ _RULES = [
         lambda x: 0 < x < math.inf,
         "above 0",
     ),
+    _within("train.ranking", 0, 1000),
     ("model.lstm_dropout eval.threshold" + _both("dropout"), lambda p: 0 <= p < 1, "from 0 to below 1"),
     (
         "train.betas",

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -12,7 +12,8 @@ from torch import Tensor
 
 from vog import documents, files, recipes
 from vog.config import Config
-from vog.data.schema import Layout
+from vog.data.collate import Collator
+from vog.data.schema import OPEN_VOCABULARY, Layout
 from vog.data.store import Store
 from vog.data.strategies import is_joined
 from vog.errors import UserError
@@ -54,6 +55,10 @@ class Run:
     def name(self) -> str:
         return self.url.rpartition("/")[2]
 
+    @property
+    def has_prior(self) -> bool:
+        return self.config.model.prior and self.layout.extractor.get("name") == OPEN_VOCABULARY
+
     def file(self, name: str) -> str:
         return files.join(self.url, name)
 
@@ -62,7 +67,13 @@ class Run:
         strategy = self.config.data.strategy
         verb_score = strategy == "sep" or (self.config.released and not is_joined(strategy))
         widths = self.layout.proposal_width, self.layout.segment_width
-        return Grounder(self.config.model, len(self.vocabulary), *widths, verb_score)
+        return Grounder(
+            replace(self.config.model, prior=self.has_prior), len(self.vocabulary), *widths, verb_score
+        )
+
+    def collator(self, store: Store, strategy: str | None = None, static: bool = False) -> Collator:
+        strategy = strategy or self.config.data.strategy
+        return Collator(store, self.vocabulary, strategy, self.config.released, static, self.has_prior)
 
     def load_model(self) -> Grounder:
         """The best checkpoint, ready to evaluate."""

@@ -148,6 +148,7 @@ def _find_videos(folder: str, segments: list[Segment], skip_missing: bool) -> di
 
 def _on_videos(found: Labelled, paths: dict[str, str], out: str) -> Store:
     from vog.video.annotations import AnnotatedClip
+    from vog.video.embeddings import embed_queries
     from vog.video.extractor import DETECTOR, ENCODER, describe
     from vog.video.from_videos import extract_missing, sample_videos
 
@@ -173,6 +174,5 @@ def _on_videos(found: Labelled, paths: dict[str, str], out: str) -> Store:
         "adjusted": dict(+adjusted),
         "unreadable": unreadable,
     }
-    return writer.finish(
-        list(clips.values()), queries, {name: sampled[name].key for name in clips}, notes=notes
-    )
+    keys, embeddings = {name: sampled[name].key for name in clips}, embed_queries(writer, queries)
+    return writer.finish(list(clips.values()), queries, keys, notes=notes, embeddings=embeddings)

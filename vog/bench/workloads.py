@@ -10,7 +10,6 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from vog.config import Config
-from vog.data.collate import Collator
 from vog.data.plan import Plan
 from vog.data.sampling import Groups
 from vog.data.store import Store
@@ -63,7 +62,7 @@ def load(config: Config, store: Store, dense: bool) -> Work:
     """Sampled, gathered and labelled batches, as the loop receives them."""
     config.train.epochs = 1_000_000
     plan, device = Plan(config, store), Device()
-    collate = Collator(store, new_run(config, store).vocabulary, config.data.strategy, config.released)
+    collate = new_run(config, store).collator(store)
     batches = feed.batches(plan, feed.sample_here(plan, 0), collate, device)
     return lambda: len(next(batches).features)
 
@@ -98,8 +97,7 @@ def operations(config: Config, store: Store, training: bool) -> float:
     model, groups = run.new_model().train(training), 200 // store.layout.proposals
     plan = Plan(replace(config, train=replace(config.train, batch=groups, accumulate=1)), store)
     rows = plan.gather(plan.sample(0, 0, 1))
-    collate = Collator(store, run.vocabulary, config.data.strategy, config.released)
-    batch = collate(Groups.of(rows), rows, rows["weight"] if training else None)
+    batch = run.collator(store)(Groups.of(rows), rows, rows["weight"] if training else None)
     onednn = {torch.ops.mkldnn._linear_pointwise: lambda x, weight, *_, **__: 2 * x[0] * x[1] * weight[0]}
     with torch.set_grad_enabled(training), FlopCounterMode(display=False, custom_mapping=onednn) as counter:
         logits = model(batch)

@@ -86,16 +86,21 @@ def _stdout_to_stderr() -> Iterator[None]:
         os.close(saved)
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def build_parser() -> argparse.ArgumentParser:
     commands = Commands()
     for module in pkgutil.iter_modules(__path__):
         importlib.import_module(f"{__name__}.{module.name}").register(commands)
-    args = commands.parser.parse_args(argv)
+    return commands.parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = build_parser()
+    args = parser.parse_args(argv)
     try:
         with _stdout_to_stderr():
             document, text = args._command(args)
     except UserError as error:
-        commands.parser.exit(2, f"vog: {error}\n")
+        parser.exit(2, f"vog: {error}\n")
     except KeyboardInterrupt:
-        commands.parser.exit(130, "vog: interrupted\n")
+        parser.exit(130, "vog: interrupted\n")
     print(json.dumps(document) if args.json else text)

@@ -31,6 +31,9 @@ class Batch:
 
     scored: Tensor  # [2, R] the query and the slot of each role that needs logits
 
+    clauses: Tensor | None = None  # [B, S] for a model with a prior; see Texts
+    nouns: Tensor | None = None  # [B, K, D - 2]
+
     labels: Tensor | None = None  # [R, C, F, P]
     weights: Tensor | None = None  # [R, C, F, P]; over all parts of a step, they make the step's loss
     verb_labels: Tensor | None = None  # [B, C]

@@ -61,12 +61,14 @@ class Collator:
     strategy: str
     released: bool
     static: bool = False  # pad to a few shapes, for CUDA graphs
+    with_texts: bool = False
 
     def __post_init__(self) -> None:
         roles = self.store.roles
         self._ids = word_ids(self.vocabulary, roles.word_list, self.released)[roles.word_codes]
         self._lengths = np.diff(roles.word_offsets)
         self._groundable = np.diff(roles.box_offsets) > 0
+        self._texts = self.store.texts if self.with_texts else None
         self._labeller = Labeller(self.store, self.strategy, self.released)
 
     def __call__(
@@ -92,6 +94,8 @@ class Collator:
             "valid": None if visual["valid"].all() and not self.static else visual["valid"],
             **pack_words(self._ids[words], self._lengths[roles] * present, self.released, self.static),
         }
+        if self._texts:
+            fields |= self._texts.fields(groups.queries, roles)
         real = len(query)
         rows = max(1, _round_up(real, max(2, len(clips) // 4)) if self.static else real)
         fields["scored"] = scored = np.zeros((2, rows), np.int64)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from vog import documents, files
 from vog.data.shards import verify
-from vog.data.store import CLIPS, MANIFEST, QUERIES, Store
+from vog.data.store import MANIFEST, Store
 from vog.errors import UserError
 
 SPARE = 0.1  # of the free space, left for Ray's logs and spilled objects
@@ -39,7 +39,7 @@ def local_copy(store: Store) -> Store | None:
             fcntl.flock(lock, fcntl.LOCK_EX)
             for partial in folder.rglob(".*.partial"):  # left by a killed process
                 partial.unlink()
-            missing = [name for name in (CLIPS, QUERIES, *store.shard_names) if not (folder / name).exists()]
+            missing = [name for name in store.files if not (folder / name).exists()]
             if (
                 sum(store.files[name]["bytes"] for name in missing)
                 > (1 - SPARE) * shutil.disk_usage(folder).free

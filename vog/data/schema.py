@@ -11,6 +11,7 @@ SPLITS = ("train", "val", "test")
 MAIN_ROLES = ("ARG0", "ARG1", "ARG2", "ARGM-LOC")
 MAX_ROLES = 32  # of a query
 MAX_SIZES = {"frames": 100, "proposals": 1000, "proposal_width": 16384, "segment_width": 16384}
+OPEN_VOCABULARY = "open-vocabulary"  # the extractor whose features can be compared with text
 NO_FEATURES = {"name": "none"}  # the extractor of a store that has only sentences and boxes
 
 

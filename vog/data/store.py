@@ -14,10 +14,11 @@ import pyarrow.parquet as pq
 from vog import documents, files
 from vog.data.schema import SPLITS, Clip, Layout, Query, Role
 from vog.data.shards import ShardReader, damaged
+from vog.data.texts import Embeddings, Texts, from_table
 from vog.errors import UserError
 
 FORMAT = {"format": "vog-store", "version": 1}
-MANIFEST, CLIPS, QUERIES = "manifest.json", "clips.parquet", "queries.parquet"
+MANIFEST, CLIPS, QUERIES, TEXTS = "manifest.json", "clips.parquet", "queries.parquet", "texts.parquet"
 
 _STRINGS = pa.list_(pa.string())
 _BOXES = [("boxes", pa.list_(pa.list_(pa.float32(), 4))), ("frames", pa.list_(pa.int32()))]
@@ -115,7 +116,7 @@ class Store:
             self.files: dict[str, dict[str, Any]] = self.manifest["files"]  # bytes and sha256, by path
         except (KeyError, TypeError) as error:
             raise damaged(files.join(self.url, MANIFEST), f"an entry is missing or wrong ({error})") from None
-        if stray := self.files.keys() - {CLIPS, QUERIES, *self.shard_names}:
+        if stray := self.files.keys() - {CLIPS, QUERIES, TEXTS, *self.shard_names}:
             raise damaged(files.join(self.url, MANIFEST), f"it lists {min(stray)!r}, which no store has")
 
     def __reduce__(self) -> tuple:
@@ -135,6 +136,16 @@ class Store:
     @cached_property
     def queries(self) -> pa.Table:
         return self._table(QUERIES)
+
+    def embeddings(self) -> Embeddings:
+        return from_table(self._table(TEXTS)) if TEXTS in self.files else {}
+
+    @cached_property
+    def texts(self) -> Texts:
+        if TEXTS not in self.files:
+            raise UserError(f"{self.url} has no {TEXTS}, which model.prior needs. Run its importer again.")
+        queries = ([Role(**role) for role in roles] for roles in self.queries["roles"].to_pylist())
+        return Texts.of(queries, self.embeddings(), self.layout)
 
     @cached_property
     def shards(self) -> ShardReader:

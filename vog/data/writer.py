@@ -20,7 +20,8 @@ from vog.data.groups import COLUMNS, STORED_CLIPS, pool_of
 from vog.data.sampling import Sampler
 from vog.data.schema import MAX_ROLES, SPLITS, Clip, Features, Layout, Query
 from vog.data.shards import record_type, write_records
-from vog.data.store import CLIP_SCHEMA, CLIPS, FORMAT, MANIFEST, QUERIES, QUERY_SCHEMA, Store
+from vog.data.store import CLIP_SCHEMA, CLIPS, FORMAT, MANIFEST, QUERIES, QUERY_SCHEMA, TEXTS, Store
+from vog.data.texts import Embeddings, to_table
 from vog.errors import UserError
 
 MARKER = "layout.json"
@@ -89,6 +90,7 @@ class StoreWriter:
         keys: dict[str, str],
         vocabulary: list[str] | None = None,
         notes: dict[str, Any] | None = None,
+        embeddings: Embeddings | None = None,
     ) -> Store:
         check_records(clips, queries, self.layout.frames)
         stored = self._stored()
@@ -118,7 +120,7 @@ class StoreWriter:
             fingerprint.update(_parquet(table))
         manifest["id"] = fingerprint.hexdigest()[:16]
 
-        for name, table in tables.items():
+        for name, table in (tables | ({TEXTS: to_table(embeddings)} if embeddings else {})).items():
             data = _parquet(table)
             files.write(files.join(self.url, name), data)
             draft.files[name] = {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}

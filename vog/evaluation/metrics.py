@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 ROWS = ("paper", "released")
 METRICS = ("acc", "sacc", "cons", "vacc")
 _GT5 = 5
+_CANDIDATES = [0.01, 0.02, *(n / 20 for n in range(1, 20)), 0.98, 0.99]
 
 
 def default_threshold(strategy: str, trained_proposals: int, evaluated_proposals: int) -> float:
@@ -23,6 +24,13 @@ def default_threshold(strategy: str, trained_proposals: int, evaluated_proposals
     if evaluated_proposals <= _GT5:
         return 0.2
     return 0.5 if trained_proposals <= _GT5 else 0.1
+
+
+def best_threshold(store: "Store", picks: Picks, strategy: str) -> float:
+    """The one with the highest `paper` accuracy. Of several, the middle one is the safest on other data."""
+    earned = per_query(store, picks, strategy, _CANDIDATES)["paper.acc"][0].sum(1)
+    best = np.flatnonzero(earned == earned.max())
+    return _CANDIDATES[best[len(best) // 2]]
 
 
 def score(store: "Store", picks: Picks, strategy: str, threshold: float) -> dict[str, Any]:

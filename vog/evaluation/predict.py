@@ -6,20 +6,33 @@ from typing import Any
 import numpy as np
 import torch
 
+from vog import files
 from vog.data.batch import Batch
-from vog.data.collate import Collator
 from vog.data.gather import gather, proposal_count
 from vog.data.groups import evaluation_groups
 from vog.data.labels import shown_clips
 from vog.data.sampling import Groups
 from vog.data.store import Store
+from vog.data.strategies import is_joined
 from vog.device import Device
-from vog.evaluation.metrics import default_threshold, score
+from vog.evaluation.metrics import best_threshold, default_threshold, score
 from vog.evaluation.picks import Picks, pick
-from vog.run import Run
+from vog.run import BEST, Run
 from vog.team import Team
 
 BATCH_PROPOSALS = {"cpu": 1 << 12, "cuda": 1 << 15}
+
+
+def threshold_of(run: Run, strategy: str, proposals: int) -> float:
+    """The one that the run sets, or else that it calibrated, or else the paper's."""
+    config = run.config
+    if config.eval.threshold is not None:
+        return config.eval.threshold
+    if config.train.calibrate and is_joined(strategy) and files.exists(run.file(BEST)):
+        validation = run.read_checkpoint(BEST)[1]
+        if is_joined(validation["strategy"]):
+            return validation["threshold"]
+    return default_threshold(strategy, proposal_count(run.layout, config.data.proposals), proposals)
 
 
 @dataclass
@@ -37,12 +50,7 @@ class Evaluation:
         run.check_features(store)
         self.strategy = config.eval.strategy or config.data.strategy
         self.proposals = config.eval.proposals or config.data.proposals
-        self.threshold = config.eval.threshold
-        if self.threshold is None:
-            trained = proposal_count(run.layout, config.data.proposals)
-            self.threshold = default_threshold(
-                self.strategy, trained, proposal_count(store.layout, self.proposals)
-            )
+        self.threshold = threshold_of(run, self.strategy, proposal_count(store.layout, self.proposals))
         clips = 1 if self.strategy == "svsq" else config.eval.clips
         self.groups = evaluation_groups(
             store, self.split, clips, config.eval.sampling, self.target_first, self.groups_file
@@ -52,7 +60,7 @@ class Evaluation:
     def predict(self, model: torch.nn.Module, device: Device, team: Team | None = None) -> Picks:
         """The team shares out whole batches, so its size changes nothing and each query is scored once."""
         store, config, team = self.store, self.run.config, team or Team()
-        collate = Collator(store, self.run.vocabulary, self.strategy, config.released)
+        collate = self.run.collator(store, self.strategy)
         per_group = (
             self.groups.clips.shape[1] * store.layout.frames * proposal_count(store.layout, self.proposals)
         )
@@ -75,8 +83,12 @@ class Evaluation:
             parts.append(pick(store, groups, visual["boxes"], valid, roles[: len(query)], query, slot, verbs))
         return Picks.concatenate([part for share in team.collect(parts) for part in share])
 
+    def calibrate(self, picks: Picks) -> None:
+        """SVSQ and SEP need no threshold, and one that the user set stays."""
+        if is_joined(self.strategy) and self.run.config.eval.threshold is None:
+            self.threshold = best_threshold(self.store, picks, self.strategy)
+
     def score(self, picks: Picks) -> dict[str, Any]:
-        assert self.threshold is not None
         return score(self.store, picks, self.strategy, self.threshold) | {
             "split": self.split,
             "strategy": self.strategy,

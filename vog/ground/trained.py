@@ -5,20 +5,22 @@ import torch
 
 from vog.data.collate import pack_words, to_batch
 from vog.data.gather import proposal_count
+from vog.data.schema import OPEN_VOCABULARY
 from vog.data.strategies import positions
+from vog.data.texts import Texts, texts_of
 from vog.data.vocabulary import word_ids
 from vog.device import Device
 from vog.errors import UserError
-from vog.evaluation.metrics import default_threshold
+from vog.evaluation.predict import threshold_of
 from vog.ground.window import Window
-from vog.language.frames import Frame, Span
+from vog.language.frames import Frame, Span, make_roles
 from vog.run import Run
-from vog.video.extractor import NAME, Extractor, describe
+from vog.video.extractor import Extractor, describe
 
 
 def open_run(url: str) -> Run:
     run = Run.open(url)
-    if (name := run.layout.extractor["name"]) != NAME:
+    if (name := run.layout.extractor["name"]) != OPEN_VOCABULARY:
         raise UserError(
             f"{run.url} was trained on features from the extractor {name!r}, which vog cannot run on a "
             "video. Train on a store from `vog data from-videos`, or leave out --model."
@@ -39,8 +41,7 @@ class Trained:
         names = layout.extractor["detector"], layout.extractor["encoder"]
         self.extractor = Extractor(describe(layout.frames if frames is None else frames, proposals, *names))
         # SPAT's, whatever the strategy: SVSQ and SEP have none, and would find everything.
-        default = default_threshold("spat", proposal_count(layout, config.data.proposals), proposals)
-        self.threshold = next(t for t in (threshold, config.eval.threshold, default) if t is not None)
+        self.threshold = threshold_of(run, "spat", proposals) if threshold is None else threshold
 
     @torch.inference_mode()
     def __call__(self, window: Window, query: Frame, roles: list[Span]) -> np.ndarray:
@@ -56,6 +57,10 @@ class Trained:
             "scored": np.array([[0] * len(roles), [query.spans.index(role) for role in roles]]),
             **pack_words(words, np.array([[len(span.words) for span in query.spans]]), released),
         }
+        if self.run.has_prior:
+            (stored,), _ = make_roles([query])
+            texts = Texts.of([stored], self.extractor.embed(texts_of(stored)), self.run.layout)
+            fields |= texts.fields(np.array([0]), np.arange(len(stored))[None])
         with self.device.autocast():
             logits, _ = self.model(self.device.send(to_batch(fields)))
         scores = logits[:, 0].float().sigmoid().cpu().numpy()

@@ -1,13 +1,12 @@
 """Ground with no training. The detector finds a role's noun; the encoder says which of them is meant."""
 
-import re
-
 import numpy as np
 from PIL import Image
 
 from vog.ground.window import Window
 from vog.language.frames import Frame, Span
 from vog.video.extractor import Extractor, describe, suppress
+from vog.video.nouns import PEOPLE
 
 THRESHOLD = 0.15  # on the detector's score; docs/ground.md has its error rates
 PROPOSALS = 100
@@ -18,10 +17,6 @@ PART = 0.6  # a box with less than this share of the score of one around it is a
 CROPS = 12  # embedded for a role in a window, which bounds the time that a sentence takes
 SIMILARITY_WEIGHT = 100.0  # about the encoders' own logit scale
 SIDE_WEIGHT = 20.0
-PEOPLE = re.compile(
-    "i|you|we|s?he|they|him|her|them|(some|every)(one|body)|people|.*(?<!otto)man|boy|girl|child|kid|baby"
-    "|toddler|lady|guy|adult|player|athlete|gymnast|dancer|goalkeeper|chef|worker|soldier"
-)
 
 
 class ZeroShot:
@@ -41,7 +36,7 @@ class ZeroShot:
         )
 
     def detect(self, features: np.ndarray, noun: str) -> np.ndarray:
-        """The detector's scores of features [..., D]. It knows "person" better than "she" or "goalkeeper"."""
+        """The detector's scores of features [..., D]."""
         detector = self.extractor.detector
         nouns = detector.embed_nouns([noun, "person"] if PEOPLE.fullmatch(noun) else [noun])
         return detector.probabilities(features, nouns).max(axis=-1)

@@ -15,6 +15,7 @@ from vog.data.batch import Batch
 from vog.data.strategies import is_joined, to_clips, to_frames, to_scenes
 from vog.model.lstm import run_bilstm
 from vog.model.ops import Linear, dropout, linear, recomputed, take
+from vog.model.prior import Prior
 from vog.model.transformer import MultiModalTransformer, ObjectTransformer
 
 BLOCK_PROPOSALS = 400
@@ -82,7 +83,9 @@ class Grounder(nn.Module):
         self.language = RoleEncoder(config, words)
         self.proposal = Linear(proposal_width, config.proposal_width)
         self.segment = Linear(segment_width, config.segment_width)
-        self.objects = ObjectTransformer(object_width, config.objects) if config.objects.layers else None
+        self.objects = (
+            ObjectTransformer(object_width, config.objects, config.rotary) if config.objects.layers else None
+        )
         self.multimodal = (
             MultiModalTransformer(pair_width, config.multimodal) if config.multimodal.layers else None
         )
@@ -92,8 +95,11 @@ class Grounder(nn.Module):
             if verb_score
             else None
         )
+        self.prior = Prior(proposal_width, segment_width, config.role_width) if config.prior else None
         if config.quick_start:
             self._quick_start()
+        if config.prior:  # so that training starts from the zero-shot grounder
+            nn.init.zeros_(self.classifier.logit.weight)
 
     @torch.no_grad()
     def _quick_start(self) -> None:
@@ -108,6 +114,8 @@ class Grounder(nn.Module):
     def forward(self, batch: Batch) -> Logits:
         strategy, clips = batch.strategy, batch.features.shape[1]
         roles, states = self.language(batch)
+        if self.prior is not None:
+            roles = roles + self.prior.roles(batch)
         objects, segments = self.encode_video(batch)
         positions = to_frames(batch.positions, strategy)
         valid = None if batch.valid is None else to_frames(batch.valid, strategy)
@@ -126,7 +134,10 @@ class Grounder(nn.Module):
             masks = repeat(None) if valid is None else valid.split(frames, 1)
             blocks = zip(objects.split(frames, 1), positions.split(frames, 1), masks, strict=False)
             logits = torch.cat([recomputed(self.classify, batch, roles, *block) for block in blocks], 1)
-        return Logits(to_clips(logits, strategy, clips), self.verb_logits(batch, states, segments))
+        logits = to_clips(logits, strategy, clips)
+        if self.prior is not None:
+            logits = logits + self.prior(batch)
+        return Logits(logits, self.verb_logits(batch, states, segments))
 
     def classify(
         self, batch: Batch, roles: Tensor, objects: Tensor, positions: Tensor, valid: Tensor | None

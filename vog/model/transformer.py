@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from vog.config import TransformerConfig
 from vog.model.attention import attend
 from vog.model.ops import Linear, dropout, linear, take
+from vog.model.rotary import Rotary
 
 
 class Layer(nn.Module):
@@ -54,10 +55,10 @@ class Layer(nn.Module):
 class Transformer(nn.Module):
     def __init__(self, width: int, config: TransformerConfig) -> None:
         super().__init__()
-        head_width = config.head_width or -(-width // config.heads)
-        self.scale = head_width**-0.5
+        self.head_width = config.head_width or -(-width // config.heads)
+        self.scale = self.head_width**-0.5
         self.layers = nn.ModuleList(
-            Layer(width, config.heads, head_width, config.dropout) for _ in range(config.layers)
+            Layer(width, config.heads, self.head_width, config.dropout) for _ in range(config.layers)
         )
         self.position = nn.Linear(5, config.heads) if config.relative_position else None
 
@@ -71,13 +72,23 @@ class Transformer(nn.Module):
 
 
 class ObjectTransformer(Transformer):
+    def __init__(self, width: int, config: TransformerConfig, rotary: bool) -> None:
+        super().__init__(width, config)
+        self.rotary = Rotary(config.heads, self.head_width) if rotary else None
+
     def forward(self, x: Tensor, positions: Tensor, valid: Tensor | None) -> Tensor:
         """All proposals of a scene attend to each other. Each argument is [scenes, proposals, ...]."""
         u, w = self.bias_terms(positions)
+        turn = None if self.rotary is None else self.rotary(positions)
         layer: Layer
         for layer in self.layers:  # type: ignore[assignment]
             q, k, v = (layer.project(x, weight) for weight in layer.projections())
-            x = layer.finish(x, attend(q, k, v, u, w, valid, layer.rate))
+            if turn is None:
+                attended = attend(q, k, v, u, w, valid, layer.rate)
+            else:  # the constants make near boxes score highest from the first step
+                attended = attend(turn(q + self.scale), turn(k + 1), turn(v), u, w, valid, layer.rate)
+                attended = turn(attended, back=True)
+            x = layer.finish(x, attended)
         return x
 
 

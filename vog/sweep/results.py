@@ -33,6 +33,7 @@ class Trial:
     epochs: int  # that it was trained for
     error: str | None
     metrics: dict[str, Any] | None = None  # on validation, as `vog eval` gives them
+    threshold: float = 0.0  # the cell's, or without `thresholds` the run's own
     curve: list[float] = field(default_factory=list)  # the figure to choose by, at each threshold
 
     @property
@@ -98,7 +99,7 @@ def summarise(plan: Plan, failures: dict[str, str], resources: dict[str, float])
     ]
     _predict([trial for index in tested for trial in by_cell[index]], "test", resources)
     for index in tested:
-        cells[index]["test"] = _statistics(by_cell[index], "test", cells[index]["threshold"])
+        cells[index]["test"] = _statistics(by_cell[index], "test")
         cells[index]["status"] = _status(by_cell[index])
 
     stores = [cell.eval_store for cell in plan.cells]
@@ -131,11 +132,13 @@ def _validate(plan: Plan, seeds: list[Trial]) -> dict[str, Any]:
     for trial in scored:
         evaluation, picks = trial.evaluation("val"), Picks.load(trial.picks_url("val"))
         trial.metrics = evaluation.score(picks)
-        thresholds = spec.thresholds or [trial.metrics["threshold"]]
+        trial.threshold = evaluation.threshold
+        thresholds = spec.thresholds or [trial.threshold]
         results = score_thresholds(cell.eval_store, picks, evaluation.strategy, thresholds)
         trial.curve = [figure(result, spec.choose_by) for result in results]
     curve = np.mean([trial.curve for trial in scored], 0).tolist() if scored else []
-    threshold = thresholds[np.argmax(curve)] if scored else None
+    for trial in scored:
+        trial.threshold = spec.thresholds[np.argmax(curve)] if spec.thresholds else trial.threshold
     return {
         "row": cell.row,
         "column": cell.column,
@@ -144,25 +147,26 @@ def _validate(plan: Plan, seeds: list[Trial]) -> dict[str, Any]:
         "config": asdict(cell.config),
         "stores": [cell.trainings[0].store.url, cell.eval_store.url],  # to train on, and to score on
         "status": _status(seeds),
-        "threshold": threshold,
+        "threshold": scored[0].threshold if scored else None,
         "curve": curve,
-        "val": _statistics(seeds, "val", threshold),
+        "val": _statistics(seeds, "val"),
         "test": None,
         "published": _published(cell, spec.split),
     }
 
 
-def _statistics(seeds: list[Trial], split: str, threshold: float | None) -> dict[str, Any] | None:
+def _statistics(seeds: list[Trial], split: str) -> dict[str, Any] | None:
     """For each figure: its mean and standard deviation over seeds, and a 95% interval of that mean.
 
     The interval resamples source videos, since the queries of one video are not independent.
     """
-    scored = [Picks.load(trial.picks_url(split)) for trial in seeds if not trial.error]
-    if threshold is None or not scored:
+    if not (seeds := [trial for trial in seeds if not trial.error]):
         return None
+    scored = [Picks.load(trial.picks_url(split)) for trial in seeds]
     store, config = seeds[0].cell.eval_store, seeds[0].cell.config
+    strategy = config.eval.strategy or config.data.strategy
     tallies = [
-        per_query(store, picks, config.eval.strategy or config.data.strategy, [threshold]) for picks in scored
+        per_query(store, picks, strategy, [t.threshold]) for t, picks in zip(seeds, scored, strict=True)
     ]
     videos, video = np.unique(store.clip_sources[store.query_clips[scored[0].queries]], return_inverse=True)
     draws = np.random.default_rng(0).multinomial(

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from vog.data.collate import Collator
 from vog.data.plan import Plan
 from vog.data.store import Store
 from vog.device import Device
@@ -41,8 +40,7 @@ class Trainer:
         self.progress = checkpoint.restore(run, self.model, self.stepper.optimizer)
         self.plan = Plan(self.config, store, self.team.rank, self.team.size)
         self.validation = Evaluation(run, store)
-        strategy, static = self.config.data.strategy, self.stepper.uses_graphs
-        collate = Collator(store, run.vocabulary, strategy, self.config.released, static)
+        collate = run.collator(store, static=self.stepper.uses_graphs)
         self.batches = feed.batches(self.plan, source(self.plan, self.progress.step), collate, self.device)
         self.saved = time.monotonic()
         self._start_window()
@@ -119,6 +117,8 @@ class Trainer:
     def validate(self, epoch: int) -> dict[str, Any]:
         picks = self.validation.predict(self.model.eval(), self.device, self.team)
         self.model.train()
+        if self.config.train.calibrate:
+            self.validation.calibrate(picks)
         result = self.validation.score(picks) | {"epoch": epoch}
         if self.progress.best is None or _merit(result) >= _merit(self.progress.best):
             self.progress.best = result

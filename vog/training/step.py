@@ -26,7 +26,7 @@ def learning_rate(config: TrainConfig, step: int, steps: int) -> float:
 
 class Stepper:
     def __init__(self, model: nn.Module, config: TrainConfig, device: Device, workers: int = 1) -> None:
-        self.device, self.workers = device, workers
+        self.device, self.workers, self.ranking = device, workers, config.ranking
         self.uses_graphs = device.is_cuda and config.cuda_graphs and workers == config.accumulate == 1
         self.lr = torch.tensor(config.lr, device=device.where)  # a tensor, so that a graph sees it change
         self.optimizer = torch.optim.Adam(
@@ -58,7 +58,7 @@ class Stepper:
             waits = self.workers > 1 and batch is not parts[-1]
             with self.model.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 with self.device.autocast():
-                    loss = grounding_loss(self.model(batch), batch)
+                    loss = grounding_loss(self.model(batch), batch, self.ranking)
                 (loss * self.workers).backward()  # DDP averages, and the parts must add up
             losses.append(loss.detach())
         self.optimizer.step()

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from vog.resources import is_private
 
-Work = Callable[[list[dict[str, Any]]], dict[str, str]]
+Work = Callable[[list[dict[str, Any]]], dict[str, Any]]
 
 
 class _Stage:
@@ -18,14 +18,16 @@ class _Stage:
         self.work = make()
 
     def __call__(self, items: pa.Table) -> pa.Table:
-        failures = self.work(items.to_pylist())
-        return pa.table({"id": items["id"], "why": [failures.get(id, "") for id in items["id"].to_pylist()]})
+        said = self.work(items.to_pylist())
+        return pa.table({"id": items["id"], "said": [said.get(id) for id in items["id"].to_pylist()]})
 
 
-def run_on_actors(make: Callable[[], Work], items: list[dict[str, Any]], batch: int) -> dict[str, str]:
-    """Why each item that failed did, by its `id`. There is an actor for each GPU, or else for each CPU.
+def run_on_actors(
+    make: Callable[[], Work], items: list[dict[str, Any]], batch: int, unit: str = "clip"
+) -> dict[str, Any]:
+    """What the actors say of the items, by their `id`. There is an actor for each GPU, or else for each CPU.
 
-    `make()` gives an actor its function, which does a list of items and returns their failures.
+    `make()` gives an actor its function, which does a list of items, and may say nothing of some.
     """
     resources = ray.cluster_resources()
     gpus = int(resources.get("GPU", 0))
@@ -41,5 +43,5 @@ def run_on_actors(make: Callable[[], Work], items: list[dict[str, Any]], batch: 
         max_restarts=0 if is_private() else -1,  # only a cluster loses nodes, and Ray warns of restarts
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=actors, initial_size=actors),
     )
-    rows = tqdm(results.iter_rows(), total=len(items), unit="clip", disable=None)
-    return {row["id"]: row["why"] for row in rows if row["why"]}
+    rows = tqdm(results.iter_rows(), total=len(items), unit=unit, disable=None)
+    return {row["id"]: row["said"] for row in rows if row["said"] is not None}

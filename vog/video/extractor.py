@@ -1,4 +1,4 @@
-"""Proposals and features of frames. They never depend on a sentence."""
+"""Proposals and features of frames, which never depend on a sentence, and embeddings of text to match."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,12 @@ import numpy as np
 from PIL import Image
 
 from vog.data.boxes import iou
-from vog.data.schema import Features, Layout
+from vog.data.schema import OPEN_VOCABULARY, Features, Layout
+from vog.data.texts import Embeddings
 from vog.errors import UserError
-from vog.video.nouns import NOUNS
+from vog.video.nouns import NOUNS, PEOPLE
 from vog.video.pretrained import Detector, Encoder, load_config
 
-NAME = "open-vocabulary"
 DETECTOR = "google/owlvit-base-patch32"
 ENCODER = "google/siglip-base-patch16-224"
 MAX_OVERLAP = 0.6
@@ -25,7 +25,7 @@ def describe(frames: int, proposals: int, detector: str = DETECTOR, encoder: str
     if not 1 <= proposals <= patches:
         raise UserError(f"proposals={proposals} is not possible: it must be from 1 to {patches}.")
     return Layout(
-        extractor={"name": NAME, "detector": detector, "encoder": encoder},
+        extractor={"name": OPEN_VOCABULARY, "detector": detector, "encoder": encoder},
         frames=frames,
         proposals=proposals,
         proposal_width=boxes.text_config.hidden_size + 2,
@@ -67,6 +67,16 @@ class Extractor:
             out.boxes[frame, :count], out.features[frame, :count] = boxes, features
             out.scores[frame, :count] = scores
         return out
+
+    def embed(self, texts: Sequence[tuple[str, str]]) -> Embeddings:
+        """Of what `texts_of` lists."""
+        found: Embeddings = {}
+        if clauses := [key for key in texts if key[0] == "clause"]:
+            found.update(zip(clauses, self.encoder.embed_texts([text for _, text in clauses]), strict=True))
+        if nouns := [key for key in texts if key[0] == "noun"]:
+            asked = ["person" if PEOPLE.fullmatch(noun) else noun for _, noun in nouns]
+            found.update(zip(nouns, self.detector.embed_nouns(asked), strict=True))
+        return {key: vector.astype(np.float16) for key, vector in found.items()}
 
     def _propose(self, picture: Image.Image) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         boxes, features = self.detector.detect(picture)

@@ -16,6 +16,7 @@ from vog.video.actors import run_on_actors
 from vog.video.annotations import AnnotatedClip, read_annotations
 from vog.video.clips import SampledClip, sample_clips
 from vog.video.decode import BadVideo, Video
+from vog.video.embeddings import embed_queries
 from vog.video.extractor import DETECTOR, ENCODER, Extractor, describe
 from vog.video.queries import make_queries
 
@@ -84,6 +85,8 @@ def from_videos(
         # Before the long part, so that a mistake in a sentence shows at once.
         queries, unused = make_queries([c for c in annotated if c.id in sampled], sampled, roles)
         unreadable |= extract_missing(writer, sampled)
+        queries = [query for query in queries if query.clip not in unreadable]
+        embeddings = embed_queries(writer, queries)
     keys = {name: one.key for name, one in sampled.items()}
     kept = [sampled[clip.id] for clip in annotated if clip.id not in unreadable]
     if not kept:
@@ -93,6 +96,9 @@ def from_videos(
         "boxes outside their clip": sum(one.outside for one in kept),
         "boxed phrases in no role": unused,
     }
-    notes = {"skipped": {why: n for why, n in skipped.items() if n}, "unreadable": unreadable}
-    queries = [query for query in queries if query.clip not in unreadable]
-    return writer.finish([one.clip for one in kept], queries, keys, notes=notes | {"labeller": labeller})
+    notes = {
+        "skipped": {why: n for why, n in skipped.items() if n},
+        "unreadable": unreadable,
+        "labeller": labeller,
+    }
+    return writer.finish([one.clip for one in kept], queries, keys, notes=notes, embeddings=embeddings)

@@ -1,5 +1,7 @@
 """Common things. The detector has no objectness, so a box ranks by how well it fits any of these."""
 
+import re
+
 NOUNS = """
 person man woman child baby hand face dog cat horse cow sheep bird fish animal
 car truck bus bicycle motorcycle boat train airplane skateboard surfboard ski kayak
@@ -10,3 +12,9 @@ phone computer screen camera microphone book paper pen clock toy machine
 guitar piano drum violin flute brush scissors hammer tool shovel broom bucket hose towel
 bag box umbrella hat shoe jacket plant tree flower rock building pool
 """.split()  # noqa: SIM905
+
+# The detector knows "person" better than "she" or "goalkeeper".
+PEOPLE = re.compile(
+    "i|you|we|s?he|they|him|her|them|(some|every)(one|body)|people|.*(?<!otto)man|boy|girl|child|kid|baby"
+    "|toddler|lady|guy|adult|player|athlete|gymnast|dancer|goalkeeper|chef|worker|soldier"
+)

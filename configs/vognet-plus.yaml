@@ -1,0 +1,16 @@
+# The recipe for new work. docs/plus.md says what each part adds, and where that was measured.
+model:
+  rotary: true
+  prior: true
+  quick_start: true
+  word_width: 32
+  lstm_width: 32
+  lstm_layers: 1
+  lstm_dropout: 0
+  role_width: 32
+  proposal_width: 48
+  segment_width: 16
+  classifier_width: 128
+  objects: {heads: 4, dropout: 0, relative_position: false}
+  multimodal: {heads: 4, dropout: 0}
+train: {epochs: 10, batch: 32, lr: 0.005, warmup_steps: 50, schedule: cosine, ranking: 1, calibrate: true}

@@ -1,0 +1,126 @@
+"""The manual's commands run, on small stand-ins for the files that they name."""
+
+import json
+import re
+import shlex
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from factories import random_store
+from films import counting, film, needs_models
+from modelling import TINY, tiny
+
+from vog import files
+from vog.cli import build_parser, main
+from vog.recipes import dotted
+from vog.sweep.plan import make_plan
+from vog.training.api import train
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+SMALL = [f"{key}={value}" for key, value in dotted(TINY).items()] + ["train.epochs=1"]
+# These take minutes, or need a corpus. Their own tests run them, and here they are only parsed.
+ELSEWHERE = ("demo", "bench", "roles train", "roles score", "data build-asrl")
+WITH_MODELS = ("README.md", "ground.md", "videos.md")
+
+
+def commands(text):
+    lines = re.findall(r"^ *(?:\$ )?vog (.*)", re.sub(r"\\\n", " ", text), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def stand_ins():
+    keys = ROOT / "tests/asrl/keys/end_to_end"
+    with tarfile.open(keys / "release.tar.gz") as archive:
+        archive.extractall(".", filter="data")
+    Path("release").rename("asrl")
+    shutil.copy(keys / "spat_vog.pth", ".")
+    film("clip.mp4", counting(3))
+    line = {"id": "a", "video": "clip.mp4", "split": "train", "sentence": "A man throws a ball."}
+    Path("annotations.jsonl").write_text(json.dumps(line))
+
+
+def store_at(path):
+    if not Path(path, "manifest.json").exists():
+        random_store(path, 20)
+    return path
+
+
+def run_at(path, data):
+    if not Path(path).exists():
+        train(tiny("train.epochs=1"), store_at(data), path)
+
+
+def carry_out(words):
+    args, name = build_parser().parse_args(words), " ".join(words)
+    if name.startswith(ELSEWHERE) or re.search("jhmdb|--model|--start|videos/|asrl.*--proposals p100", name):
+        return
+    if words[0] == "sweep":
+        stores = {name: store_at(path) for name, _, path in (word.rpartition("=") for word in args.data)}
+        assert make_plan(args.file, stores, args.out, args.overrides, args.finish_with, args.seeds).cells
+        return
+    if data := getattr(args, "data", None):
+        store_at(data)
+    if run := getattr(args, "run", None) or getattr(args, "init_from", None):
+        run_at(run, data or "stores/any")
+    if "--workers" in words:
+        del words[words.index("--workers") : words.index("--workers") + 2]
+    smaller = {
+        "train": SMALL,
+        "ground": ["--frames=1"],
+        "synth": ["--clips=20"],
+        "from-videos": ["--frames=1"],
+    }
+    main([*words, *smaller.get(words[1] if words[0] == "data" else words[0], [])])
+    if "from-videos" in words:  # one blank clip is nothing to train on
+        shutil.rmtree(args.out)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(name, marks=[needs_models] * (name in WITH_MODELS))
+        for name, path in PAGES.items()
+        if commands(path.read_text())
+    ],
+)
+def test_the_commands_of_a_page(page, ray_cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stand_ins()
+    for words in commands(PAGES[page].read_text()):
+        carry_out(words)
+
+
+@pytest.mark.parametrize("page", ["training.md", "metrics.md", "sampling.md"])
+def test_the_python_of_a_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    store_at("stores/asrl")
+    run_at("runs/spat", "data/shapes")
+    (code,) = re.findall(r"```python\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
+    exec(code, {})
+
+
+def test_each_commands_help_has_an_example_of_it():
+    def leaves(parser):
+        inner = [
+            one for action in parser._actions if action.nargs == "A..." for one in action.choices.values()
+        ]
+        return [leaf for one in inner for leaf in leaves(one)] or [parser]
+
+    for parser in leaves(build_parser()):
+        (words,) = commands(parser.epilog)
+        assert build_parser().parse_args(words)._command is parser.get_default("_command")
+
+
+def test_links_lead_somewhere():
+    for page in PAGES.values():
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert files.exists(str(path)), (page.name, target)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles], (
+                    page.name
+                )

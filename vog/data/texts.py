@@ -1,0 +1,59 @@
+"""The extractor's frozen embeddings of a store's text, so that training needs no pretrained model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from vog.data.schema import Layout, Role
+
+TEXT_SCHEMA = pa.schema([("kind", pa.string()), ("text", pa.string()), ("vector", pa.list_(pa.float16()))])
+Embeddings = dict[tuple[str, str], np.ndarray]  # by kind ("clause" or "noun") and text
+
+
+def clause_of(words: Iterable[str]) -> str:
+    return " ".join(words).lower()
+
+
+def texts_of(roles: list[Role]) -> list[tuple[str, str]]:
+    """What is embedded of a query: its clause, and the head lemma of each role but the verb."""
+    nouns = [("noun", role.lemmas[0]) for role in roles if role.lemmas and role.name != "V"]
+    return [("clause", clause_of(word for role in roles for word in role.words)), *nouns]
+
+
+def to_table(embeddings: Embeddings) -> pa.Table:
+    kinds, texts = ([key[part] for key in embeddings] for part in (0, 1))
+    return pa.table([kinds, texts, list(embeddings.values())], schema=TEXT_SCHEMA)
+
+
+def from_table(table: pa.Table) -> Embeddings:
+    keys = zip(table["kind"].to_pylist(), table["text"].to_pylist(), strict=True)
+    return dict(zip(keys, table["vector"].to_numpy(), strict=True))
+
+
+@dataclass
+class Texts:
+    clauses: np.ndarray  # [Q, S] unit vectors, in the space of the segments
+    nouns: np.ndarray  # [distinct nouns, D - 2] unit vectors, in the space of the proposals; row 0 is zeros
+    role_nouns: np.ndarray  # [A] each role's row of `nouns`
+
+    @classmethod
+    def of(cls, queries: Iterable[list[Role]], embeddings: Embeddings, layout: Layout) -> Self:
+        clauses, role_nouns = [], []
+        rows: dict[str, int] = {}
+        for roles in queries:
+            clauses.append(embeddings[texts_of(roles)[0]])
+            for role in roles:
+                has_noun = role.lemmas and role.name != "V"
+                role_nouns.append(rows.setdefault(role.lemmas[0], len(rows) + 1) if has_noun else 0)
+        nouns = [
+            np.zeros(layout.proposal_width - 2, np.float16),
+            *(embeddings["noun", noun] for noun in rows),
+        ]
+        return cls(np.stack(clauses), np.stack(nouns), np.array(role_nouns))
+
+    def fields(self, queries: np.ndarray, roles: np.ndarray) -> dict[str, np.ndarray]:
+        """A Batch's, for queries [B] and their role slots [B, K], in which -1 is empty."""
+        return {"clauses": self.clauses[queries], "nouns": self.nouns[self.role_nouns[roles] * (roles >= 0)]}

@@ -1,0 +1,40 @@
+"""Attention that sees where one box is from another (rotary encoding; Su et al. 2021, Miyato et al. 2024).
+
+The paper's bias can only favour a direction. Here each pair of a head's channels is turned by an angle that
+is linear in a box's centre and time. A score then depends on the two boxes' offset and on what they hold,
+and a gathered value tells from where it came. Only offsets matter, so the clips' joins stay unknown, and
+there is no table of pairs, so memory stays linear.
+
+Axes: G scenes, N proposals, H heads, E head width.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+RADIANS = 6.0  # across one clip, for a typical pair of channels
+
+
+class Turns(NamedTuple):
+    cos: Tensor  # [G, N, H, E // 2]
+    sin: Tensor
+
+    def __call__(self, x: Tensor, back: bool = False) -> Tensor:
+        """[G, N, H, E]. Channels without a partner, or that pad a head, stay as they are."""
+        half, sin = self.cos.shape[-1], -self.sin if back else self.sin
+        a, b, rest = x.split([half, half, x.shape[-1] - 2 * half], -1)
+        return torch.cat([a * self.cos - b * sin, a * sin + b * self.cos, rest], -1).to(x.dtype)
+
+
+class Rotary(nn.Module):
+    def __init__(self, heads: int, head_width: int) -> None:
+        super().__init__()
+        self.frequencies = nn.Parameter(torch.randn(3, heads, head_width // 2))
+
+    def forward(self, positions: Tensor) -> Turns:
+        """`positions` [G, N, 5] are x1, y1, x2, y2 and time."""
+        places = torch.cat([(positions[..., :2] + positions[..., 2:4]) / 2, positions[..., 4:]], -1)
+        # Not a matrix product, which autocast would round.
+        angles = (places[..., None, None] * (RADIANS * self.frequencies)).sum(-3)
+        return Turns(angles.cos(), angles.sin())

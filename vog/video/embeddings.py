@@ -1,0 +1,35 @@
+"""Embed the text of a store's queries with its extractor."""
+
+from functools import partial
+
+import numpy as np
+
+from vog import files
+from vog.data.schema import Layout, Query
+from vog.data.store import MANIFEST, Store
+from vog.data.texts import Embeddings, texts_of
+from vog.data.writer import StoreWriter
+from vog.video.actors import run_on_actors
+from vog.video.extractor import Extractor
+
+BATCH_TEXTS = 64
+
+
+class _Embedder:
+    def __init__(self, layout: Layout) -> None:
+        self.extractor = Extractor(layout)
+
+    def __call__(self, items: list[dict]) -> dict[str, bytes]:
+        found = self.extractor.embed([(item["kind"], item["text"]) for item in items])
+        return {item["id"]: found[item["kind"], item["text"]].tobytes() for item in items}
+
+
+def embed_queries(writer: StoreWriter, queries: list[Query]) -> Embeddings:
+    """Only texts that the store does not hold yet are embedded."""
+    wanted = sorted({key for query in queries for key in texts_of(query.roles)})
+    known = Store(writer.url).embeddings() if files.exists(files.join(writer.url, MANIFEST)) else {}
+    if new := [key for key in wanted if key not in known]:
+        items = [{"id": str(n), "kind": kind, "text": text} for n, (kind, text) in enumerate(new)]
+        for n, vector in run_on_actors(partial(_Embedder, writer.layout), items, BATCH_TEXTS, "text").items():
+            known[new[int(n)]] = np.frombuffer(vector, np.float16)
+    return {key: known[key] for key in wanted}
