@@ -44,7 +44,7 @@ def test_bad_json_lines_are_named(tmp_path, text, encoding, message):
     "text",
     [
         "\ufeff---\r\n# Mine\r\ndata:\r\n    strategy: TEMP \r\n\r\ntrain:\r\n    lr: 1e-3\r\n",
-        "data.strategy: Temp\ntrain.lr: '0.001'",
+        "base: VOGNet\ndata.strategy: Temp\ntrain.lr: '0.001'",
         '{"data": {"strategy": "temp"}, "train": {"lr": 1.0E-3}}',
         "model: {objects: &same {heads: 3}, multimodal: *same}\ndata.strategy: temp\ntrain: {lr: .001}",
     ],
@@ -72,7 +72,7 @@ def test_a_mistake_in_a_recipe_names_its_line(tmp_path, text, message):
 
 
 def test_annotations_as_windows_and_pandas_write_them(tmp_path):
-    box = {"phrase": "a man", "box": [1, 2, 3, 4]}
+    box = {"phrase": "a man", "box": [1.0, 2.0, 3.0, 4.0]}
     clean = {
         "id": "7",
         "video": "v/a.mp4",
@@ -81,7 +81,7 @@ def test_annotations_as_windows_and_pandas_write_them(tmp_path):
         "boxes": [box | {"frame": 2}],
     }
     typed = {"ID": 7, "Video": ".\\v\\a.mp4", "Split": "Val ", "Sentence": "a man", "End": None}
-    typed["Boxes"] = [box | {"Frame": 2.0, "time": None}]
+    typed["Boxes"] = [box | {"Frame": 2.0, "time": None, "box": ["1", "2", "3.0", "4"]}]
     (first,), (second,) = (read_annotations(save(tmp_path / "a", json.dumps(x))) for x in (clean, typed))
     assert repr(first) == repr(second)
 

@@ -3,9 +3,10 @@
 import gzip
 import io
 import json
+import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from vog import files
@@ -53,7 +54,7 @@ def write_json(url: str, document: Any) -> None:
 
 def read_jsonl(url: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """The line number and object of each line that is not blank."""
-    for number, line in enumerate(read_text(url).split("\n"), 1):
+    for number, line in enumerate(io.StringIO(read_text(url), newline=None), 1):
         where, advice = f"{url}, line {number}", "Write one whole {...} on each line."
         if len(line) > MAX_LINE:
             raise UserError(f"{where} is longer than the limit of {MAX_LINE:,} characters. {advice}")
@@ -82,15 +83,21 @@ def read_versioned(url: str, wanted: dict[str, Any]) -> dict[str, Any]:
     return document
 
 
-def typed_by_hand(record: dict[str, Any], ids: tuple[str, ...], where: str) -> dict[str, Any]:
-    """The record with lower-case keys, without nulls, and with whole numbers under `ids` as texts."""
+def as_id(value: Any) -> Any:
+    return str(value).strip() if type(value) in (int, str) else value
 
-    def text(value: Any) -> Any:
-        return str(value) if type(value) is int else value
 
+def as_number(value: Any) -> Any:
+    """A script that converts a spreadsheet leaves numbers in quotes."""
+    return float(value) if isinstance(value, str) and re.fullmatch(r" *-?\d+(\.\d*)? *", value) else value
+
+
+def typed_by_hand(record: dict[str, Any], readers: dict[str, Callable], where: str) -> dict[str, Any]:
+    """The record with lower-case keys and no nulls. `readers` take some keys' values, or their items."""
     tidy = {key.strip().lower(): value for key, value in record.items()}
     if len(tidy) < len(record):
         raise UserError(f"{where}: two keys differ only in their letter case or spaces. Keep one.")
-    for key in tidy.keys() & ids:
-        tidy[key] = list(map(text, tidy[key])) if isinstance(tidy[key], list) else text(tidy[key])
+    for key in tidy.keys() & readers.keys():
+        read, value = readers[key], tidy[key]
+        tidy[key] = list(map(read, value)) if isinstance(value, list) else read(value)
     return {key: value for key, value in tidy.items() if value is not None}

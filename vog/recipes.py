@@ -25,8 +25,8 @@ def names() -> list[str]:
 
 
 def locate(recipe: str, folder: str = ".") -> str:
-    if recipe in names():
-        return str(CONFIGS / f"{recipe}.yaml")
+    if recipe.lower() in names():
+        return str(CONFIGS / f"{recipe.lower()}.yaml")
     relative = files.is_local(recipe) and not recipe.startswith(("/", "~"))
     url = files.absolute(files.join(folder, recipe) if relative else recipe)
     if not recipe.lower().endswith((".yaml", ".yml")) or not files.exists(url):

@@ -98,15 +98,16 @@ def test_windows_cover_the_range_and_a_blank_frame_has_no_box(grounder, wrestler
     assert [box["frame"] for box in result["queries"][0]["roles"][0]["boxes"]] == [1]
 
 
-def untrained_run(url, layout):
-    run = Run(str(url), load_config("demo"), layout, ["<unknown>", "man"], "id", "store")
+def untrained_run(url, layout, recipe="demo"):
+    run = Run(str(url), load_config(recipe), layout, ["<unknown>", "man"], "id", "store")
     run.save()
-    run.write_checkpoint(BEST, run.new_model().state_dict(), {})
+    run.write_checkpoint(BEST, run.new_model().state_dict(), {"strategy": "spat", "threshold": 0.3})
     return run.url
 
 
-def test_a_run_grounds_with_its_own_frames(wrestlers, tmp_path, capsys):
-    run = untrained_run(tmp_path / "run", describe(2, 6))
+@pytest.mark.parametrize("recipe", ["demo", "vognet-plus"])
+def test_a_run_grounds_with_its_own_frames(wrestlers, tmp_path, capsys, recipe):
+    run = untrained_run(tmp_path / "run", describe(2, 6), recipe)
     options = ["--model", run, "--threshold", "0", "--end", "0.5", "--json", "--out", str(tmp_path / "out")]
     main(["ground", str(wrestlers), "A man holds a hand.", *options])
     result = json.loads(capsys.readouterr().out)

@@ -103,4 +103,5 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.exit(2, f"vog: {error}\n")
     except KeyboardInterrupt:
         parser.exit(130, "vog: interrupted\n")
-    print(json.dumps(document) if args.json else text)
+    encoding = sys.stdout.encoding or "utf-8"  # a result is not lost to a terminal that lacks a letter
+    print(json.dumps(document) if args.json else text.encode(encoding, "backslashreplace").decode(encoding))

@@ -75,7 +75,7 @@ def _read(store: "Store", split: str, rows: np.ndarray, file: str) -> Groups:
     found: dict[int, tuple[int, list[int]]] = {}  # query -> its line and its clips
     for number, line in documents.read_jsonl(file):
         where = f"{file}, line {number}"
-        line = documents.typed_by_hand(line, ("target", "clips"), where)
+        line = documents.typed_by_hand(line, dict.fromkeys(("target", "clips"), documents.as_id), where)
         _check(line, where, clip_rows)
         queries = queries_of[clip_rows[line["target"]]]
         if "query" in line and line["query"] not in list(queries):

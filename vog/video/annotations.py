@@ -78,13 +78,15 @@ _BOX_KEYS = {
     "frame": (lambda value: _is_number(value) and value >= 0 and value % 1 == 0, "a whole number, from 0"),
     "time": _SECONDS,
 }
+_READERS = dict.fromkeys(("id", "source"), documents.as_id)
+_READERS |= dict.fromkeys(("start", "end", "time", "frame", "box"), documents.as_number)
 
 
 def _checked(record: Any, keys: dict[str, tuple], required: list[str], where: str) -> dict[str, Any]:
     """Each of `required` names one key, or two to choose from."""
     if not isinstance(record, dict):
         raise UserError(f"{where}: {record!r:.60} must be an object with keys from: {', '.join(keys)}.")
-    record = documents.typed_by_hand(record, ("id", "source"), where)
+    record = documents.typed_by_hand(record, _READERS, where)
     for key, value in record.items():
         if key not in keys:
             raise UserError(f"{where}: the key {key!r:.60} is unknown. Use only: {', '.join(keys)}.")
