@@ -99,5 +99,6 @@ def test_the_recipe_trains_on_any_store_and_keeps_its_threshold(tmp_path, name):
     others = score_thresholds(job.store, predict(job), "spat", [0.01, 0.05, 0.1, 0.2, 0.5, 0.9])
     assert result["paper"]["acc"] >= max(other["paper"]["acc"] for other in others)
     assert evaluate(run, data, "test")["threshold"] == result["threshold"] != 0.1
+    assert evaluate(run, overrides=["eval.strategy=temp"])["calibrated_on"] == "spat"
     assert evaluate(run, data, overrides=["eval.strategy=sep"])["threshold"] == 0
     assert evaluate(run, data, overrides=["eval.threshold=0.33"])["threshold"] == 0.33

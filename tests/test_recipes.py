@@ -62,6 +62,11 @@ def test_a_bad_recipe_is_named(tmp_path, text):
         load_config(str(tmp_path / "r.yaml"))
 
 
+def test_a_sweep_is_not_a_recipe():
+    with pytest.raises(UserError, match="Use `vog sweep`"):
+        load_config("demo-sweep")
+
+
 def test_an_unknown_name_lists_the_recipes():
     with pytest.raises(UserError, match=r"one of: .*vognet"):
         load_config("vognett")

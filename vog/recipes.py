@@ -14,6 +14,7 @@ from vog.yaml_files import blaming, place, read_yaml, refuse_interpolation
 
 Layer = tuple[str, dict[str, Any]]  # where some settings are from, and those settings
 MAX_BASES = 50
+SWEEP_KEYS = {"rows", "columns", "grid", "random", "seeds", "thresholds"}
 
 # The wheel holds the recipes inside the package, and a checkout beside it.
 _PACKAGE = Path(__file__).parent
@@ -60,6 +61,8 @@ def _layers(url: str, opened: Iterator[int] | None = None) -> list[Layer]:
     if next(opened := opened or count()) > MAX_BASES:
         raise UserError(f"{url} is its own base, or one of over {MAX_BASES}. Shorten `base:`.")
     settings = read_yaml(url)
+    if sweeps := settings.keys() & SWEEP_KEYS:
+        raise UserError(f"{url} has `{min(sweeps)}`, so it is a sweep and not a recipe. Use `vog sweep`.")
     bases = settings.pop("base", [])
     layers = []
     for base in bases if isinstance(bases, list) else [bases]:

@@ -91,7 +91,7 @@ def _copy_all(writer: StoreWriter, box_url: str, sources: list[Source], keys: di
     clip_bytes = record_type(writer.layout).itemsize
     needed = clip_bytes * len(sources)
     _say(
-        f"{len(sources):,} of {len(keys):,} clips to copy, which need {needed / 1e9:.2f} GB in {writer.url}."
+        f"{len(sources):,} of {len(keys):,} clips to copy, which need {needed / 1e9:.3g} GB in {writer.url}."
     )
     if files.is_local(writer.url) and (free := shutil.disk_usage(writer.url).free) < needed:
         raise UserError(f"{writer.url} has only {free / 1e9:.2f} GB free. Make room, or choose another disk.")

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from vog.cli import Commands
-from vog.cli.train import describe
+from vog.cli.train import add_evaluation_options, describe, eval_settings
 from vog.report import DEFAULT_EXAMPLES
 
 
@@ -12,7 +12,7 @@ def _report(args: Namespace) -> tuple[Any, str]:
     from vog.report.api import write_report
 
     result = write_report(
-        args.run, args.data, args.out, args.split, args.overrides, args.groups, args.examples
+        args.run, args.data, args.out, args.split, eval_settings(args), args.groups, args.examples
     )
     return result, f"{describe(result)}\nThe report is {result['report']}"
 
@@ -21,15 +21,12 @@ def register(commands: Commands) -> None:
     parser = commands.add(
         "report",
         help="write a run's curves, errors and examples as one HTML page",
-        example="vog report runs/temp --split test eval.strategy=spat",
+        example="vog report runs/temp --split test --strategy spat",
         run=_report,
         overrides=True,
     )
-    parser.add_argument("run", help="the run's folder")
-    parser.add_argument("--data", help="the store (default: the one that it was trained on)")
+    add_evaluation_options(parser)
     parser.add_argument("--out", metavar="FILE", help="default: report.html in the run's folder")
-    parser.add_argument("--split", default="val", help="val (the default), test or train")
-    parser.add_argument("--groups", metavar="FILE", help="a JSON Lines file of groups")
     parser.add_argument(
         "--examples",
         type=int,

@@ -1,6 +1,6 @@
 """`vog train` and `vog eval`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from vog.cli import Commands
@@ -17,7 +17,8 @@ def describe(result: dict[str, Any]) -> str:
     width = max(map(len, rows))
     lines = [
         f"{result['split']}: {result['queries']} queries, {result['strategy'].upper()}, "
-        f"groups of {result['clips']}, threshold {result['threshold']:g}",
+        f"groups of {result['clips']}, threshold {result['threshold']:g}"
+        + (f" (calibrated on {on.upper()} validation)" if (on := result["calibrated_on"]) else ""),
         " " * width + "".join(f"{title:>8}" for title in _COLUMNS.values()),
     ]
     for name, row in rows.items():
@@ -26,6 +27,24 @@ def describe(result: dict[str, Any]) -> str:
     lines.append(f"{'top1':<{width}}{result['top1']:8.2f}")
     lines += [f"left out of the store: {count} ({why})" for why, count in result["skipped"].items() if count]
     return "\n".join(lines)
+
+
+def add_evaluation_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("run", help="the run's folder")
+    add("--data", help="the store (default: the one that it was trained on)")
+    add("--split", type=str.lower, default="val", help="val (the default), test or train")
+    add("--strategy", type=str.lower, choices=STRATEGIES, help="default: as trained")
+    add("--threshold", type=float, metavar="T", help="default: the run's calibrated one, or the paper's")
+    add("--groups", metavar="FILE", help="a JSON Lines file of groups")
+    add("--clips", type=int, metavar="N", help="clips in a group (default 4)")
+    add("--sampling", type=str.lower, choices=("cs", "rnd"), help="default: cs")
+    add("--proposals", help="all, gt5 or a number a frame (default: as trained)")
+
+
+def eval_settings(args: Namespace) -> list[str]:
+    flags = {key: getattr(args, key) for key in ("strategy", "threshold", "clips", "sampling", "proposals")}
+    return args.overrides + [f"eval.{key}={value}" for key, value in flags.items() if value is not None]
 
 
 def _train(args: Namespace) -> tuple[Any, str]:
@@ -42,9 +61,9 @@ def _evaluate(args: Namespace) -> tuple[Any, str]:
     from vog.asrl.published import published_row
     from vog.training.api import carry_out, open_evaluation
 
-    flags = {key: getattr(args, key) for key in ("strategy", "threshold", "clips", "sampling", "proposals")}
-    overrides = args.overrides + [f"eval.{key}={value}" for key, value in flags.items() if value is not None]
-    job = open_evaluation(args.run, args.data, args.split, overrides, args.groups, args.target_first)
+    job = open_evaluation(
+        args.run, args.data, args.split, eval_settings(args), args.groups, args.target_first
+    )
     result, config = carry_out(job, args.workers, args.predictions), job.run.config
     how = (
         job.strategy,
@@ -68,6 +87,7 @@ def register(commands: Commands) -> None:
         overrides=True,
     )
     train.add_argument("recipe", help="a YAML file, or a name such as vognet")
+    train.add_argument("--data", required=True, help="the store")
     train.add_argument("--out", required=True, metavar="RUN", help="the run's folder")
     train.add_argument("--init-from", metavar="RUN", help="start from this run's best weights")
 
@@ -78,19 +98,11 @@ def register(commands: Commands) -> None:
         run=_evaluate,
         overrides=True,
     )
-    evaluate.add_argument("run", help="the run's folder")
-    evaluate.add_argument("--split", default="val", help="val (the default), test or train")
-    evaluate.add_argument("--strategy", type=str.lower, choices=STRATEGIES, help="default: as trained")
-    evaluate.add_argument("--threshold", type=float, metavar="T", help="default: the paper's")
-    evaluate.add_argument("--groups", metavar="FILE", help="a JSON Lines file of groups")
+    add_evaluation_options(evaluate)
     evaluate.add_argument("--target-first", action="store_true", help="put the target in the first slot")
-    evaluate.add_argument("--clips", type=int, metavar="N", help="clips in a group (default 4)")
-    evaluate.add_argument("--sampling", type=str.lower, choices=("cs", "rnd"), help="default: cs")
-    evaluate.add_argument("--proposals", help="all, gt5 or a number a frame (default: as trained)")
     evaluate.add_argument("--predictions", metavar="FILE", help="write every pick as JSON Lines")
 
     for parser in train, evaluate:
-        parser.add_argument("--data", required=True, help="the store")
         parser.add_argument(
             "--workers", type=int, metavar="N", help="Ray Train workers (default: this process)"
         )

@@ -23,16 +23,16 @@ from vog.team import Team
 BATCH_PROPOSALS = {"cpu": 1 << 12, "cuda": 1 << 15}
 
 
-def threshold_of(run: Run, strategy: str, proposals: int) -> float:
-    """The one that the run sets, or else that it calibrated, or else the paper's."""
+def threshold_of(run: Run, strategy: str, proposals: int) -> tuple[float, str | None]:
+    """The run's own, or its calibrated one, or the paper's. Also the strategy of any calibration."""
     config = run.config
     if config.eval.threshold is not None:
-        return config.eval.threshold
+        return config.eval.threshold, None
     if config.train.calibrate and is_joined(strategy) and files.exists(run.file(BEST)):
         validation = run.read_checkpoint(BEST)[1]
         if is_joined(validation["strategy"]):
-            return validation["threshold"]
-    return default_threshold(strategy, proposal_count(run.layout, config.data.proposals), proposals)
+            return validation["threshold"], validation["strategy"]
+    return default_threshold(strategy, proposal_count(run.layout, config.data.proposals), proposals), None
 
 
 @dataclass
@@ -50,7 +50,8 @@ class Evaluation:
         run.check_features(store)
         self.strategy = config.eval.strategy or config.data.strategy
         self.proposals = config.eval.proposals or config.data.proposals
-        self.threshold = threshold_of(run, self.strategy, proposal_count(store.layout, self.proposals))
+        count = proposal_count(store.layout, self.proposals)
+        self.threshold, self.calibrated_on = threshold_of(run, self.strategy, count)
         clips = 1 if self.strategy == "svsq" else config.eval.clips
         self.groups = evaluation_groups(
             store, self.split, clips, config.eval.sampling, self.target_first, self.groups_file
@@ -86,7 +87,10 @@ class Evaluation:
     def calibrate(self, picks: Picks) -> None:
         """SVSQ and SEP need no threshold, and one that the user set stays."""
         if is_joined(self.strategy) and self.run.config.eval.threshold is None:
-            self.threshold = best_threshold(self.store, picks, self.strategy)
+            self.threshold, self.calibrated_on = (
+                best_threshold(self.store, picks, self.strategy),
+                self.strategy,
+            )
 
     def score(self, picks: Picks) -> dict[str, Any]:
         return score(self.store, picks, self.strategy, self.threshold) | {
@@ -94,5 +98,6 @@ class Evaluation:
             "strategy": self.strategy,
             "clips": self.groups.clips.shape[1],
             "threshold": self.threshold,
+            "calibrated_on": self.calibrated_on,
             "skipped": self.store.notes.get("skipped", {}),
         }

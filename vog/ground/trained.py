@@ -41,7 +41,7 @@ class Trained:
         names = layout.extractor["detector"], layout.extractor["encoder"]
         self.extractor = Extractor(describe(layout.frames if frames is None else frames, proposals, *names))
         # SPAT's, whatever the strategy: SVSQ and SEP have none, and would find everything.
-        self.threshold = threshold_of(run, "spat", proposals) if threshold is None else threshold
+        self.threshold = threshold_of(run, "spat", proposals)[0] if threshold is None else threshold
 
     @torch.inference_mode()
     def __call__(self, window: Window, query: Frame, roles: list[Span]) -> np.ndarray:

@@ -48,11 +48,9 @@ def write_report(
     out = files.absolute(out) if out else opened.file("report.html")
     if files.exists(out) and not files.read(out).startswith(_SIGNATURE.encode()):
         raise UserError(f"{out} exists and is not a report. Give another --out.")
-    if data is None and not files.exists(opened.store_url):
-        raise UserError(f"The run's store is no longer at {opened.store_url}. Name it with --data.")
 
     def evaluation(*more: str) -> Evaluation:
-        return open_evaluation(run, data or opened.store_url, split, [*overrides, *more], groups)
+        return open_evaluation(run, data, split, [*overrides, *more], groups)
 
     job = evaluation()
     picks = predict(job)

@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from vog import yaml_files
 from vog.errors import UserError
 from vog.evaluation.metrics import METRICS, ROWS
-from vog.recipes import dotted
+from vog.recipes import SWEEP_KEYS, dotted
 
 MAX_TRIALS, MAX_THRESHOLDS = 2000, 1000
 FIGURES = (*(f"{row}.{metric}" for row in ROWS for metric in METRICS), "top1")
@@ -56,7 +56,7 @@ class Heading:
 def read_spec(url: str, seeds: list[int] | None = None) -> Spec:
     written = yaml_files.read_yaml(url) | ({"seeds": seeds} if seeds else {})
     yaml_files.refuse_interpolation(str(written), url)
-    if not written.keys() & {"rows", "columns", "grid", "random", "seeds", "thresholds"}:
+    if not written.keys() & SWEEP_KEYS:
         raise UserError(f"{url} varies nothing. A sweep file has `base:` and `grid:`, `rows:` or `random:`.")
     for key, default in vars(Spec(None)).items():
         if isinstance(default, dict | list) and not isinstance(written.get(key, default), type(default)):

@@ -57,12 +57,13 @@ def train(
 
 def open_evaluation(
     run: str,
-    data: str,
+    data: str | None = None,
     split: str = "val",
     overrides: Sequence[str] = (),
     groups: str | None = None,
     target_first: bool = False,
 ) -> Evaluation:
+    """`data` is by default the store that the run was trained on."""
     for override in overrides:
         if not override.startswith(("eval.", "train.precision=")):
             raise UserError(f"{override} cannot change a trained run. Only eval.* and train.precision can.")
@@ -72,7 +73,11 @@ def open_evaluation(
             )
     opened = Run.open(run)
     opened.config = recipes.from_dict(asdict(opened.config), overrides)
-    return Evaluation(opened, Store(data), split, groups and files.absolute(groups), target_first)
+    if data is None and not files.exists(opened.store_url):
+        raise UserError(f"The run's store is no longer at {opened.store_url}. Name it with --data.")
+    return Evaluation(
+        opened, Store(data or opened.store_url), split, groups and files.absolute(groups), target_first
+    )
 
 
 def predict(evaluation: Evaluation, workers: int | None = None) -> Picks:
@@ -89,7 +94,7 @@ def predict(evaluation: Evaluation, workers: int | None = None) -> Picks:
 
 def evaluate(
     run: str,
-    data: str,
+    data: str | None = None,
     split: str = "val",
     overrides: Sequence[str] = (),
     groups: str | None = None,

@@ -68,7 +68,10 @@ def _same_run(run: Run, config: Config, store: Store, init_from: str | None, pre
     old = asdict(run.config) | {"the store's id": run.store_id, "--init-from": run.init_from}
     new = asdict(config) | {"the store's id": store.id, "--init-from": init_from}
     if changed := [text for key, text in _differences(old, new).items() if key not in FREE_SETTINGS]:
-        raise UserError(f"{run.url} holds another run: {'; '.join(changed)}. Give another --out.")
+        raise UserError(
+            f"{run.url} holds another run: {'; '.join(changed)}. Give another --out, and this run as "
+            "--init-from to go on from its weights."
+        )
     if BEST in present and LAST not in present:
         raise UserError(
             f"{run.url} has weights but no {LAST} to resume from. Give it as --init-from instead."

@@ -1,6 +1,7 @@
 """Run a class that holds the pretrained networks over many items, as a Ray Data actor stage."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -33,6 +34,7 @@ def run_on_actors(
     gpus = int(resources.get("GPU", 0))
     actors = min(gpus or int(resources.get("CPU", 1)), len(items))
     blocks = max(math.ceil(len(items) / batch), actors)
+    warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other way in
     results = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
         _Stage,
         fn_constructor_args=(make,),
