@@ -15,7 +15,7 @@ class Prior(nn.Module):
     def __init__(self, proposal_width: int, segment_width: int, role_width: int) -> None:
         super().__init__()
         self.text = Linear(segment_width + proposal_width - 2, role_width)
-        self.mix = nn.Parameter(torch.tensor([1.0, 1.0, 0.5]))
+        self.mix = nn.Parameter(torch.tensor([1.0, 1.0, 0.25]))
 
     def roles(self, batch: Batch) -> Tensor:
         """What the frozen text embeddings add to each role [B, K, width]."""
@@ -37,4 +37,4 @@ class Prior(nn.Module):
             noun = F.logsigmoid((cosines + shift[query, ..., 0]) * scale[query, ..., 0])
             clause = torch.einsum("bcfs,bs->bcf", F.normalize(segments, dim=-1), clauses)[query, ..., None]
         area = (batch.positions[..., 2:4] - batch.positions[..., :2]).prod(-1).clamp(min=1e-4)[query]
-        return self.mix[0] * noun + self.mix[1] * 100 * (clause - 0.05) + self.mix[2] * area.log()
+        return self.mix[0] * noun + self.mix[1] * 100 * (clause - 0.09) + self.mix[2] * area.log()
