@@ -13,4 +13,4 @@ model:
   classifier_width: 128
   objects: {heads: 4, dropout: 0, relative_position: false}
   multimodal: {heads: 4, dropout: 0}
-train: {epochs: 10, batch: 32, lr: 0.005, warmup_steps: 50, schedule: cosine, ranking: 1, calibrate: true}
+train: {epochs: 5, batch: 32, lr: 0.005, warmup_steps: 20, schedule: cosine, ranking: 1, calibrate: true}

@@ -17,7 +17,7 @@ from vog.model.ops import dropout, linear, recomputed
 
 MASKED = -1e9  # finite, so that a set with no real token gives no NaN
 WHOLE_SCORES = {"cpu": 1 << 17, "cuda": 1 << 20}  # up to this many scores a head, all are kept
-BLOCK_SCORES = {"cpu": 1 << 20, "cuda": 1 << 25}  # otherwise they are made in blocks of this size
+BLOCK_SCORES = {"cpu": 1 << 21, "cuda": 1 << 25}  # otherwise they are made in blocks of this size
 FUSED_MAX_WIDTH = 256
 
 

@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-# torch sends fp32 products to MKL, which runs at half speed on AMD processors. oneDNN does not.
+# torch sends fp32 products to MKL, which is slower than oneDNN on AMD processors.
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ONEDNN_MIN_WORK = 1 << 21  # multiply-adds below which its set-up costs more than it saves
+_FEW_ROWS = 4
 _MASK_WINDOW = 1 << 20
 
 
@@ -32,6 +33,15 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
 
 
+def _untransposed_product(x: Tensor, weight: Tensor) -> Tensor:
+    """[M, K] x [K, N] -> [M, N]"""
+    threads = torch.get_num_threads()
+    if len(x) > _FEW_ROWS or len(weight) % threads or not weight.is_contiguous():
+        return _product(x, weight.T)
+    # oneDNN would copy the whole weight first. Here each thread reads its own part of it in place.
+    return (x.unflatten(1, (threads, -1)).transpose(0, 1) @ weight.unflatten(0, (threads, -1))).sum(0)
+
+
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -47,7 +57,8 @@ class _OneDnnLinear(torch.autograd.Function):
             # The left factor is copied to be transposed, so make it the smaller one.
             flip = grad.numel() > x.numel() + weight.numel()
             grad_weight = _product(x.T, grad.T).T if flip else _product(grad.T, x.T)
-        return _product(grad, weight.T) if wants_x else None, grad_weight, grad.sum(0) if wants_bias else None
+        grad_x = _untransposed_product(grad, weight) if wants_x else None
+        return grad_x, grad_weight, grad.sum(0) if wants_bias else None
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
