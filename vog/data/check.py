@@ -33,9 +33,10 @@ def recall(store: Store) -> dict[str, float | None]:
             frames = annotations.frames[own]
             # Padding is an empty box, which overlaps nothing.
             hits = iou(annotations.boxes[own, None], record["boxes"][frames]) >= 0.5
-            for proposals in found:
-                chosen = choose_proposals(store, row, record, proposals)[frames]
-                found[proposals] += int(np.take_along_axis(hits, chosen, 1).any(1).sum())
+            found["all"] += int(hits.any(1).sum())
+            if store.layout.proposals > 5:
+                hits = np.take_along_axis(hits, choose_proposals(store, row, record, "gt5")[frames], 1)
+            found["gt5"] += int(hits.any(1).sum())
     return {name: 100 * count / len(annotations.frames) if rows else None for name, count in found.items()}
 
 
@@ -54,11 +55,10 @@ def check(data: str) -> dict[str, Any]:
     with ThreadPoolExecutor(8) as pool:
         if faults := list(filter(None, pool.map(fault, store.files))):
             raise UserError("\n".join(faults))
-    clips = [store.clip(row) for row in range(len(store.clips))]
-    check_records(clips, [store.query(row) for row in range(len(store.queries))], store.layout.frames)
+    check_records(store.all_clips(), store.all_queries(), store.layout.frames)
     return {
         "id": store.id,
-        "clips": len(clips),
+        "clips": len(store.clips),
         "queries": {split: len(store.rows(split)) for split in SPLITS},
         "shards": len(store.shard_names),
         "bytes": sum(file["bytes"] for file in store.files.values()),

@@ -92,6 +92,14 @@ def _boxes(boxes: pa.ListArray, frames: pa.ListArray) -> tuple[np.ndarray, np.nd
     return _integers(boxes.offsets), corners, _integers(frames.flatten())
 
 
+def _query(record: dict[str, Any]) -> Query:
+    return Query(**record | {"roles": [Role(**role) for role in record["roles"]]})
+
+
+def _clip(record: dict[str, Any]) -> Clip:
+    return Clip(**{field.name: record[field.name] for field in fields(Clip)})
+
+
 def _read_manifest(url: str) -> dict[str, Any]:
     if not files.exists(files.join(url, MANIFEST)):
         raise UserError(
@@ -144,8 +152,7 @@ class Store:
     def texts(self) -> Texts:
         if TEXTS not in self.files:
             raise UserError(f"{self.url} has no {TEXTS}, which model.prior needs. Run its importer again.")
-        queries = ([Role(**role) for role in roles] for roles in self.queries["roles"].to_pylist())
-        return Texts.of(queries, self.embeddings(), self.layout)
+        return Texts.of([query.roles for query in self.all_queries()], self.embeddings(), self.layout)
 
     @cached_property
     def shards(self) -> ShardReader:
@@ -196,12 +203,16 @@ class Store:
         return np.flatnonzero(boxed & np.asarray(pc.equal(self.queries["split"], split), dtype=bool))
 
     def query(self, row: int) -> Query:
-        (record,) = self.queries.slice(int(row), 1).to_pylist()
-        return Query(**record | {"roles": [Role(**role) for role in record["roles"]]})
+        return _query(*self.queries.slice(int(row), 1).to_pylist())
 
     def clip(self, row: int) -> Clip:
-        (record,) = self.clips.slice(int(row), 1).to_pylist()
-        return Clip(**{field.name: record[field.name] for field in fields(Clip)})
+        return _clip(*self.clips.slice(int(row), 1).to_pylist())
+
+    def all_queries(self) -> list[Query]:
+        return list(map(_query, self.queries.to_pylist()))
+
+    def all_clips(self) -> list[Clip]:
+        return list(map(_clip, self.clips.to_pylist()))
 
 
 @lru_cache(4)
