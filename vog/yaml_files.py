@@ -45,7 +45,7 @@ def _check_size(text: str, url: str) -> None:
             )
 
 
-def _keys(node: yaml.Node, prefix: str = "") -> Iterator[tuple[str, int]]:
+def _keys(node: yaml.Node | None, prefix: str = "") -> Iterator[tuple[str, int]]:
     """Each dotted key, with its line."""
     for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
         yield f"{prefix}{key.value}", key.start_mark.line + 1

@@ -93,7 +93,7 @@ def _boxes(boxes: pa.ListArray, frames: pa.ListArray) -> tuple[np.ndarray, np.nd
 
 
 def _query(record: dict[str, Any]) -> Query:
-    return Query(**record | {"roles": [Role(**role) for role in record["roles"]]})
+    return Query(roles=[Role(**role) for role in record.pop("roles")], **record)
 
 
 def _clip(record: dict[str, Any]) -> Clip:
