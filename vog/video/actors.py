@@ -24,15 +24,16 @@ class _Stage:
 
 
 def run_on_actors(
-    make: Callable[[], Work], items: list[dict[str, Any]], batch: int, unit: str = "clip"
+    make: Callable[[], Work], items: list[dict[str, Any]], batch: int, unit: str = "clip", least: int = 1
 ) -> dict[str, Any]:
     """What the actors say of the items, by their `id`. There is an actor for each GPU, or else for each CPU.
 
     `make()` gives an actor its function, which does a list of items, and may say nothing of some.
+    It takes `least` items to be worth another actor, which has to load the networks.
     """
     resources = ray.cluster_resources()
     gpus = int(resources.get("GPU", 0))
-    actors = min(gpus or int(resources.get("CPU", 1)), len(items))
+    actors = min(gpus or int(resources.get("CPU", 1)), math.ceil(len(items) / least))
     blocks = max(math.ceil(len(items) / batch), actors)
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other way in
     results = ray.data.from_items(items, override_num_blocks=blocks).map_batches(

@@ -30,6 +30,7 @@ def embed_queries(writer: StoreWriter, queries: list[Query]) -> Embeddings:
     known = Store(writer.url).embeddings() if files.exists(files.join(writer.url, MANIFEST)) else {}
     if new := [key for key in wanted if key not in known]:
         items = [{"id": str(n), "kind": kind, "text": text} for n, (kind, text) in enumerate(new)]
-        for n, vector in run_on_actors(partial(_Embedder, writer.layout), items, BATCH_TEXTS, "text").items():
+        vectors = run_on_actors(partial(_Embedder, writer.layout), items, BATCH_TEXTS, "text", BATCH_TEXTS)
+        for n, vector in vectors.items():
             known[new[int(n)]] = np.frombuffer(vector, np.float16)
     return {key: known[key] for key in wanted}
