@@ -110,7 +110,7 @@ def test_every_figure_of_the_seven_tables_has_its_published_one(tmp_path):
     for name, proposals in ("gt5", 5), ("p100", 100):
         layout = Layout(EXTRACTOR, 1, proposals, 1, 1)
         stores[name] = write_store(tmp_path / name, layout, *random_records(layout, 10)).url
-    names, runs = [name for name in recipes.names() if name.startswith("sweeps/")], set()
+    names, runs = [name for name in recipes.names() if "table" in name], set()
     assert len(names) == 7
     for name in names:
         plan = make_plan(name, stores, str(tmp_path / "out"), seeds=[0])

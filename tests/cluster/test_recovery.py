@@ -134,8 +134,7 @@ def test_a_run_that_cannot_fit_is_a_failed_job_that_ends_with_the_cause(cluster,
 
 
 def test_jobs_prepare_a_store_and_sweep_on_s3(cluster, s3):
-    sweep = "grid: {train.lr: [0.001, 0.01]}\nbase: demo\n"
-    files.write("s3://vog/sweep.yaml", sweep.encode())
+    files.write("s3://vog/sweep.yaml", (ROOT / "configs/demo-sweep.yaml").read_bytes())
     for entrypoint in (
         "jobs/prepare.py synth s3://vog/synth --clips 40",
         "jobs/sweep.py s3://vog/sweep.yaml --data s3://vog/synth --out s3://vog/sweep train.epochs=1 --json",
@@ -143,7 +142,8 @@ def test_jobs_prepare_a_store_and_sweep_on_s3(cluster, s3):
         result = submit(cluster, s3, *entrypoint.split())
         assert result.returncode == 0, result.stdout
     trials = json.loads(re.search(r'^{.*"trials".*', result.stdout, re.MULTILINE)[0])["trials"]
-    assert [trial["metrics"]["queries"] for trial in trials] == [4, 4]
+    assert [trial["metrics"]["queries"] for trial in trials] == [4, 4, 4, 4]
+    assert files.exists("s3://vog/sweep/sweep.md")
 
 
 def test_a_killed_worker(job, cluster, launch):
