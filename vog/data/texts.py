@@ -13,14 +13,17 @@ TEXT_SCHEMA = pa.schema([("kind", pa.string()), ("text", pa.string()), ("vector"
 Embeddings = dict[tuple[str, str], np.ndarray]  # by kind ("clause" or "noun") and text
 
 
-def clause_of(words: Iterable[str]) -> str:
-    return " ".join(words).lower()
+def _clause(roles: list[Role]) -> str:
+    return " ".join(word for role in roles for word in role.words).lower()
+
+
+def _noun(role: Role) -> str | None:
+    return role.lemmas[0] if role.lemmas and role.name != "V" else None
 
 
 def texts_of(roles: list[Role]) -> list[tuple[str, str]]:
     """What is embedded of a query: its clause, and the head lemma of each role but the verb."""
-    nouns = [("noun", role.lemmas[0]) for role in roles if role.lemmas and role.name != "V"]
-    return [("clause", clause_of(word for role in roles for word in role.words)), *nouns]
+    return [("clause", _clause(roles)), *(("noun", noun) for noun in map(_noun, roles) if noun is not None)]
 
 
 def to_table(embeddings: Embeddings) -> pa.Table:
@@ -44,10 +47,9 @@ class Texts:
         clauses, role_nouns = [], []
         rows: dict[str, int] = {}
         for roles in queries:
-            clauses.append(embeddings[texts_of(roles)[0]])
-            for role in roles:
-                has_noun = role.lemmas and role.name != "V"
-                role_nouns.append(rows.setdefault(role.lemmas[0], len(rows) + 1) if has_noun else 0)
+            clauses.append(embeddings["clause", _clause(roles)])
+            for noun in map(_noun, roles):
+                role_nouns.append(0 if noun is None else rows.setdefault(noun, len(rows) + 1))
         nouns = [
             np.zeros(layout.proposal_width - 2, np.float16),
             *(embeddings["noun", noun] for noun in rows),
