@@ -1,4 +1,4 @@
-"""Attention that sees where one box is from another (rotary encoding; Su et al. 2021, Miyato et al. 2024).
+"""Attention that sees where one box is from another: a rotary position encoding.
 
 The paper's bias can only favour a direction. Here each pair of a head's channels is turned by an angle that
 is linear in a box's centre and time. A score then depends on the two boxes' offset and on what they hold,
