@@ -2,6 +2,7 @@
 model:
   rotary: true
   prior: true
+  bank: 2048
   quick_start: true
   word_width: 32
   lstm_width: 32

@@ -56,7 +56,7 @@ def random_embeddings(layout, queries):
         np.random.default_rng(0),
         {"clause": layout.segment_width, "noun": layout.proposal_width - 2},
     )
-    keys = sorted({key for query in queries for key in texts_of(query.roles)})
+    keys = sorted({key for query in queries for key in texts_of(query)})
     vectors = (rng.standard_normal(widths[kind]) for kind, _ in keys)
     return {key: (x / np.linalg.norm(x)).astype(np.float16) for key, x in zip(keys, vectors, strict=True)}
 

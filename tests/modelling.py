@@ -24,7 +24,7 @@ TINY = {
     },
     "train": {"epochs": 2, "lr": 0.003, "log_steps": 1},
 }
-PLUS = ["model.rotary=true", "model.prior=true", "train.ranking=1", "train.calibrate=true"]
+PLUS = ["model.rotary=true", "model.prior=true", "model.bank=30", "train.ranking=1", "train.calibrate=true"]
 DROPOUT = ["model.lstm_dropout=0.1", "model.objects.dropout=0.2", "model.multimodal.dropout=0.2"]
 
 
@@ -50,6 +50,8 @@ def seeded_model(run):
         if name.endswith("position.weight"):
             weight.data *= 20
         if name == "classifier.logit.weight" and run.has_prior:  # zeros would hide the rest of the model
+            weight.data.normal_(std=0.1)
+        if name.startswith("prior.bank."):
             weight.data.normal_(std=0.1)
     return model
 

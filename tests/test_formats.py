@@ -5,10 +5,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+import yaml
 
 from vog.data.check import check
+from vog.data.store import Store
 from vog.errors import UserError
+from vog.recipes import load_config
 from vog.run import Run
+from vog.sweep.plan import make_plan
 from vog.training.api import evaluate, train
 
 VERSIONS = sorted((Path(__file__).parent / "formats").iterdir())
@@ -40,6 +44,27 @@ def test_a_stored_run_resumes(folder):
     assert run.read_checkpoint("last.safetensors")[1]["step"] == 2
     train(run.config, str(folder / "store"), run.url)
     assert run.read_checkpoint("last.safetensors")[1]["step"] == 4
+
+
+def test_a_stored_store_trains_todays_recipe(folder):
+    result = train(load_config("vognet-plus", ["train.epochs=1"]), str(folder / "store"), str(folder / "new"))
+    assert result["queries"] == len(Store(str(folder / "store")).rows("val"))
+
+
+def test_a_sweep_finds_a_stored_run_among_its_trials(folder):
+    run = shutil.copytree(folder / "run", folder / "sweep/trials/0123456789ab")
+    settings = json.loads((run / "run.json").read_text())["config"]
+    spec = {
+        "base": "vognet",
+        "seeds": [settings.pop("seed")],
+        "settings": settings,
+        "grid": {"train.epochs": [settings["train"]["epochs"], 9]},
+    }
+    (folder / "sweep.yaml").write_text(yaml.safe_dump(spec))
+    same, other = make_plan(
+        str(folder / "sweep.yaml"), str(folder / "store"), str(folder / "sweep")
+    ).trainings
+    assert same.url == str(run) != other.url
 
 
 @pytest.mark.parametrize("name", ["store/manifest.json", "run/run.json"])

@@ -54,7 +54,7 @@ def test_padding_changes_nothing(store):
 
 
 def test_an_untrained_model_prefers_the_box_of_the_noun_and_the_frame_of_the_clause(store):
-    run = unsaved_run(tiny(*PLUS), store)
+    run = unsaved_run(tiny(*PLUS, "model.bank=0"), store)
     model, batch = run.new_model(), first_batch(run, store)
     query, slot = batch.scored[:, 0]
     batch.positions[:] = torch.tensor([0, 0, 0.5, 0.5, 0])

@@ -46,6 +46,7 @@ class ModelConfig:
     quick_start: bool = False  # initial weights with which a narrow model learns in a short run
     rotary: bool = False  # the object transformer sees where one box is from another
     prior: bool = False  # start from the zero-shot grounder, if the store's extractor has one
+    bank: int = 0  # how many training sentences the prior is fitted to; 0 leaves it as it is
     objects: TransformerConfig = field(default_factory=TransformerConfig)
     multimodal: TransformerConfig = field(default_factory=TransformerConfig)
 
@@ -129,6 +130,7 @@ _RULES = [
     ),
     _within("model.word_width model.lstm_width model.role_width model.proposal_width", 1, MAX_WIDTH),
     _within("model.segment_width model.classifier_width" + _both("head_width"), 1, MAX_WIDTH),
+    _within("model.bank", 0, MAX_BATCH),
     _within("model.lstm_layers" + _both("heads"), 1, MAX_LAYERS),
     _within(_both("layers"), 0, MAX_LAYERS),
     _within("train.batch train.accumulate eval.batch", 1, MAX_BATCH),

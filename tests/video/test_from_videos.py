@@ -66,7 +66,8 @@ def test_a_rerun_extracts_only_new_clips_and_failures_are_listed(tmp_path, ray_c
     store = from_videos(annotate(tmp_path, changed, {"id": "b", "end": 0.5}), out, frames=1, proposals=3)
     assert store.clip_ids == ["a", "b"]
     assert store.query(0).sentence == "A dog runs."
-    assert set(store.embeddings()) == {("clause", "a dog runs"), ("clause", "a man throws a ball")} | {
+    clauses = [text + end for text in ("a dog runs", "a man throws a ball") for end in ("", ".")]
+    assert set(store.embeddings()) == {("clause", text) for text in clauses} | {
         ("noun", noun) for noun in ("dog", "man", "ball")
     }
     [added] = shards() - first

@@ -32,6 +32,7 @@ class Batch:
     scored: Tensor  # [2, R] the query and the slot of each role that needs logits
 
     clauses: Tensor | None = None  # [B, S] for a model with a prior; see Texts
+    sentences: Tensor | None = None  # [B, S]
     nouns: Tensor | None = None  # [B, K, D - 2]
 
     labels: Tensor | None = None  # [R, C, F, P]

@@ -152,7 +152,7 @@ class Store:
     def texts(self) -> Texts:
         if TEXTS not in self.files:
             raise UserError(f"{self.url} has no {TEXTS}, which model.prior needs. Run its importer again.")
-        return Texts.of([query.roles for query in self.all_queries()], self.embeddings(), self.layout)
+        return Texts.of(self.all_queries(), self.embeddings(), self.layout)
 
     @cached_property
     def shards(self) -> ShardReader:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from vog.data.schema import Layout, Role
+from vog.data.schema import Layout, Query, Role
 
 TEXT_SCHEMA = pa.schema([("kind", pa.string()), ("text", pa.string()), ("vector", pa.list_(pa.float16()))])
 Embeddings = dict[tuple[str, str], np.ndarray]  # by kind ("clause" or "noun") and text
@@ -21,9 +21,10 @@ def _noun(role: Role) -> str | None:
     return role.lemmas[0] if role.lemmas and role.name != "V" else None
 
 
-def texts_of(roles: list[Role]) -> list[tuple[str, str]]:
-    """What is embedded of a query: its clause, and the head lemma of each role but the verb."""
-    return [("clause", _clause(roles)), *(("noun", noun) for noun in map(_noun, roles) if noun is not None)]
+def texts_of(query: Query) -> list[tuple[str, str]]:
+    """What is embedded of a query: its clause, its sentence, and the head lemma of each role but the verb."""
+    nouns = (("noun", noun) for noun in map(_noun, query.roles) if noun is not None)
+    return [("clause", _clause(query.roles)), ("clause", query.sentence.lower()), *nouns]
 
 
 def to_table(embeddings: Embeddings) -> pa.Table:
@@ -39,23 +40,29 @@ def from_table(table: pa.Table) -> Embeddings:
 @dataclass
 class Texts:
     clauses: np.ndarray  # [Q, S] unit vectors, in the space of the segments
+    sentences: np.ndarray  # [Q, S] the same; a store that lacks a sentence gives its clause
     nouns: np.ndarray  # [distinct nouns, D - 2] unit vectors, in the space of the proposals; row 0 is zeros
     role_nouns: np.ndarray  # [A] each role's row of `nouns`
 
     @classmethod
-    def of(cls, queries: Iterable[list[Role]], embeddings: Embeddings, layout: Layout) -> Self:
-        clauses, role_nouns = [], []
+    def of(cls, queries: Iterable[Query], embeddings: Embeddings, layout: Layout) -> Self:
+        clauses, sentences, role_nouns = [], [], []
         rows: dict[str, int] = {}
-        for roles in queries:
-            clauses.append(embeddings["clause", _clause(roles)])
-            for noun in map(_noun, roles):
+        for query in queries:
+            clauses.append(embeddings["clause", _clause(query.roles)])
+            sentences.append(embeddings.get(("clause", query.sentence.lower()), clauses[-1]))
+            for noun in map(_noun, query.roles):
                 role_nouns.append(0 if noun is None else rows.setdefault(noun, len(rows) + 1))
         nouns = [
             np.zeros(layout.proposal_width - 2, np.float16),
             *(embeddings["noun", noun] for noun in rows),
         ]
-        return cls(np.stack(clauses), np.stack(nouns), np.array(role_nouns))
+        return cls(np.stack(clauses), np.stack(sentences), np.stack(nouns), np.array(role_nouns))
 
     def fields(self, queries: np.ndarray, roles: np.ndarray) -> dict[str, np.ndarray]:
         """A Batch's, for queries [B] and their role slots [B, K], in which -1 is empty."""
-        return {"clauses": self.clauses[queries], "nouns": self.nouns[self.role_nouns[roles] * (roles >= 0)]}
+        return {
+            "clauses": self.clauses[queries],
+            "sentences": self.sentences[queries],
+            "nouns": self.nouns[self.role_nouns[roles] * (roles >= 0)],
+        }

@@ -5,7 +5,7 @@ import torch
 
 from vog.data.collate import pack_words, to_batch
 from vog.data.gather import proposal_count
-from vog.data.schema import OPEN_VOCABULARY
+from vog.data.schema import OPEN_VOCABULARY, Query
 from vog.data.strategies import positions
 from vog.data.texts import Texts, texts_of
 from vog.data.vocabulary import word_ids
@@ -14,6 +14,7 @@ from vog.errors import UserError
 from vog.evaluation.predict import threshold_of
 from vog.ground.window import Window
 from vog.language.frames import Frame, Span, make_roles
+from vog.language.written import plain
 from vog.run import Run
 from vog.video.extractor import Extractor, describe
 
@@ -44,7 +45,7 @@ class Trained:
         self.threshold = threshold_of(run, "spat", proposals)[0] if threshold is None else threshold
 
     @torch.inference_mode()
-    def __call__(self, window: Window, query: Frame, roles: list[Span]) -> np.ndarray:
+    def __call__(self, window: Window, sentence: str, query: Frame, roles: list[Span]) -> np.ndarray:
         strategy, released = self.run.config.data.strategy, self.run.config.released
         words = word_ids(self.run.vocabulary, [word for span in query.spans for word in span.words], released)
         # One group of one clip.
@@ -58,9 +59,9 @@ class Trained:
             **pack_words(words, np.array([[len(span.words) for span in query.spans]]), released),
         }
         if self.run.has_prior:
-            (stored,), _ = make_roles([query])
+            stored = Query("", "", "test", plain(sentence), make_roles([query])[0][0])
             texts = Texts.of([stored], self.extractor.embed(texts_of(stored)), self.run.layout)
-            fields |= texts.fields(np.array([0]), np.arange(len(stored))[None])
+            fields |= texts.fields(np.array([0]), np.arange(len(stored.roles))[None])
         with self.device.autocast():
             logits, _ = self.model(self.device.send(to_batch(fields)))
         scores = logits[:, 0].float().sigmoid().cpu().numpy()

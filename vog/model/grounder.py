@@ -95,7 +95,9 @@ class Grounder(nn.Module):
             if verb_score
             else None
         )
-        self.prior = Prior(proposal_width, segment_width, config.role_width) if config.prior else None
+        self.prior = (
+            Prior(proposal_width, segment_width, config.role_width, config.bank) if config.prior else None
+        )
         if config.quick_start:
             self._quick_start()
         if config.prior:  # so that training starts from the zero-shot grounder

@@ -8,14 +8,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vog.data.batch import Batch
+from vog.model.bank import Bank
+from vog.model.detections import Detections
 from vog.model.ops import Linear
 
 
 class Prior(nn.Module):
-    def __init__(self, proposal_width: int, segment_width: int, role_width: int) -> None:
+    def __init__(self, proposal_width: int, segment_width: int, role_width: int, bank: int) -> None:
         super().__init__()
         self.text = Linear(segment_width + proposal_width - 2, role_width)
-        self.mix = nn.Parameter(torch.tensor([1.0, 1.0, 0.25]))
+        self.bank = Bank(bank, proposal_width, segment_width) if bank else None
+        # Of noun, clause and area, and then of the bank's verdict and height, which start in their place.
+        self.mix = nn.Parameter(torch.tensor([1.0, 0, 0, 2.5, 1] if bank else [1.0, 1, 0.25]))
 
     def roles(self, batch: Batch) -> Tensor:
         """What the frozen text embeddings add to each role [B, K, width]."""
@@ -26,15 +30,24 @@ class Prior(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[R, C, F, P]: the detector knows the noun and the encoder the clause. Size counts too."""
-        assert batch.clauses is not None and batch.nouns is not None
+        assert batch.clauses is not None and batch.nouns is not None and batch.sentences is not None
         query, slot = batch.scored
-        parts = batch.features, batch.segments, batch.clauses, batch.nouns
-        features, segments, clauses, nouns = (part.to(self.mix.dtype) for part in parts)
+        parts = batch.features, batch.segments, batch.clauses, batch.nouns, batch.sentences
+        features, segments, clauses, nouns, sentences = (part.to(self.mix.dtype) for part in parts)
+        sides = (batch.positions[..., 2:4] - batch.positions[..., :2])[query]
         # The cosines that matter differ in the third digit, which bf16 would lose.
         with torch.autocast(features.device.type, enabled=False):
-            boxes, shift, scale = features.split([nouns.shape[-1], 1, 1], -1)
-            cosines = torch.einsum("bcfpd,bkd->bkcfp", F.normalize(boxes, dim=-1), nouns)[query, slot]
-            noun = F.logsigmoid((cosines + shift[query, ..., 0]) * scale[query, ..., 0])
+            found = Detections(features)
             clause = torch.einsum("bcfs,bs->bcf", F.normalize(segments, dim=-1), clauses)[query, ..., None]
-        area = (batch.positions[..., 2:4] - batch.positions[..., :2]).prod(-1).clamp(min=1e-4)[query]
-        return self.mix[0] * noun + self.mix[1] * 100 * (clause - 0.09) + self.mix[2] * area.log()
+            terms = [
+                found.log_scores(nouns)[query, slot],
+                100 * (clause - 0.09),
+                sides.prod(-1).clamp(min=1e-4).log(),
+            ]
+            if self.bank is not None:
+                clips = self.bank.describe(found, segments, batch.positions[..., :4], batch.valid)
+                terms += [
+                    self.bank(clips, sentences)[query, :, None, None],
+                    sides[..., 1].clamp(min=0.01).log(),
+                ]
+        return torch.stack(torch.broadcast_tensors(*terms), -1).mul(self.mix).sum(-1)

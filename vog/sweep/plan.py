@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -12,6 +13,7 @@ from vog.config import Config
 from vog.data.store import Store
 from vog.errors import UserError
 from vog.recipes import dotted
+from vog.run import Run
 from vog.sweep.spec import Heading, Spec, columns_of, read_spec, rows_of
 from vog.training.checkpoint import FREE_SETTINGS
 from vog.training.journal import read_records
@@ -77,7 +79,7 @@ def make_plan(
     stores = _open_stores(data, {name for pair in names for name in pair}, url)
     last = [recipes.locate(finish_with)] if finish_with else []
 
-    cells = []
+    cells, folders = [], _folders(out)
     written: dict[str, tuple[str, str]] = {}  # each cell's final settings -> its own, and its row's name
     for (r, c), (trained_on, scored_on) in zip(pairs, names, strict=True):
         row, column = rows[r], columns[c]
@@ -104,7 +106,9 @@ def make_plan(
                 )
         if spec.thresholds and "eval.threshold" in scoring:
             raise UserError(f"{url} has both `thresholds` and eval.threshold. Keep one.")
-        trainings = [_training(replace(config, seed=seed), stores[trained_on], out) for seed in spec.seeds]
+        trainings = [
+            _training(replace(config, seed=seed), stores[trained_on], out, folders) for seed in spec.seeds
+        ]
         cells.append(
             Cell(r, c, settings, replace(evaluated, seed=spec.seeds[0]), stores[scored_on], trainings)
         )
@@ -120,9 +124,29 @@ def make_plan(
     return Plan(PurePosixPath(url).stem, out, spec, rows, columns, cells)
 
 
-def _training(config: Config, store: Store, out: str) -> Training:
+def _identity(config: Config, store_id: str) -> str:
     settings = {key: value for key, value in dotted(asdict(config)).items() if key not in FREE_SETTINGS}
-    return Training(files.subfolder(out, "trials", fingerprint(settings, store.id)), config, store)
+    return fingerprint(settings, store_id)
+
+
+def _folders(out: str) -> dict[str, str]:
+    """The folder of each run in `out`, by its identity, which changes whenever vog gains a setting."""
+
+    def identity(name: str) -> str:
+        try:
+            run = Run.open(files.join(out, "trials", name))
+        except UserError:  # cut off or damaged: its trial says so
+            return name
+        return _identity(run.config, run.store_id)
+
+    names = files.listdir(files.subfolder(out, "trials"))
+    with ThreadPoolExecutor(16) as pool:
+        return dict(zip(pool.map(identity, names), names, strict=True))
+
+
+def _training(config: Config, store: Store, out: str, folders: dict[str, str]) -> Training:
+    name = _identity(config, store.id)
+    return Training(files.subfolder(out, "trials", folders.get(name, name)), config, store)
 
 
 def _store_names(spec: Spec, row: Heading, column: Heading) -> tuple[str, str]:

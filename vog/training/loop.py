@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from vog import files
 from vog.data.plan import Plan
 from vog.data.store import Store
 from vog.device import Device
@@ -16,6 +17,7 @@ from vog.evaluation.predict import Evaluation
 from vog.run import BEST, LAST, Run
 from vog.team import Team
 from vog.training import checkpoint, feed
+from vog.training.bank import fit_bank
 from vog.training.journal import Journal, SilentJournal
 from vog.training.step import Stepper, learning_rate
 
@@ -35,7 +37,11 @@ class Trainer:
     ) -> None:
         self.run, self.config = run, run.config
         self.device, self.team = device or Device(run.config.train.precision), team or Team()
-        self.model = checkpoint.initial_model(run).to(self.device.where)
+        self.model = checkpoint.initial_model(run)
+        bank = self.model.prior and self.model.prior.bank
+        if bank and self.team.leads and not files.exists(run.file(LAST)):  # DDP hands it to the others
+            fit_bank(bank, self.config, store)
+        self.model.to(self.device.where)
         self.stepper = Stepper(self.model, self.config.train, self.device, self.team.size)
         self.progress = checkpoint.restore(run, self.model, self.stepper.optimizer)
         self.plan = Plan(self.config, store, self.team.rank, self.team.size)

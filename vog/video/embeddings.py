@@ -26,7 +26,7 @@ class _Embedder:
 
 def embed_queries(writer: StoreWriter, queries: list[Query]) -> Embeddings:
     """Only texts that the store does not hold yet are embedded."""
-    wanted = sorted({key for query in queries for key in texts_of(query.roles)})
+    wanted = sorted({key for query in queries for key in texts_of(query)})
     known = Store(writer.url).embeddings() if files.exists(files.join(writer.url, MANIFEST)) else {}
     if new := [key for key in wanted if key not in known]:
         items = [{"id": str(n), "kind": kind, "text": text} for n, (kind, text) in enumerate(new)]

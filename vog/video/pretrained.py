@@ -87,7 +87,10 @@ class _Network:
 
     @torch.inference_mode()
     def _embed_texts(self, model: Any, texts: Sequence[str], padding: str) -> np.ndarray:
-        tokens = self.processor.tokenizer(list(texts), padding=padding, truncation=True, return_tensors="pt")
+        most = model.config.text_config.max_position_embeddings  # SigLIP 2's tokenizer does not know it
+        tokens = self.processor.tokenizer(
+            list(texts), padding=padding, truncation=True, max_length=most, return_tensors="pt"
+        )
         output = model.get_text_features(**tokens.to(self.device))
         return unit(output.pooler_output.cpu().numpy())
 

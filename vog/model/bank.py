@@ -1,0 +1,86 @@
+"""How much better a clip fits its sentence than it fits those of training. See docs/plus.md.
+
+The weights are solved for at the start of a run, since Adam overfits them on a few hundred clips.
+Axes: B queries, C clips, F frames, P proposals, N sentences in the bank, S the encoder's width.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from vog.model.attention import MASKED
+from vog.model.detections import Detections
+
+SHARPNESS = 40.0  # on cosines
+RIDGE = 1.0  # for descriptions of unit spread
+SHIFT = 0.5  # how much of the regression's answer is added to a clip's embedding
+PARTS = (1.0, 0.7, 0.7)  # how much the scene, the actor's look and its track count in a description
+TRACK_WIDTH = 12
+
+
+def _fixed(*shape: int, value: float = 0.0) -> nn.Parameter:
+    """Not a buffer, which DDP would send to every worker at every step."""
+    return nn.Parameter(torch.full(shape, value), requires_grad=False)
+
+
+def _track(boxes: Tensor, shares: Tensor) -> Tensor:
+    """Shape, drift and unrest [B, C, 12] of boxes [B, C, F, 4]. `shares` [B, C, F] weigh the frames."""
+
+    def mean(x: Tensor) -> Tensor:
+        return (x * shares).sum(-1, keepdim=True)
+
+    x1, y1, x2, y2 = boxes.unbind(-1)
+    width, height = (x2 - x1).clamp(min=0.02), (y2 - y1).clamp(min=0.02)
+    shape = torch.stack([height.log(), (width / height).log()])
+    series = torch.cat([shape, torch.stack([y1, y2, (x1 + x2) / 2]) / mean(height).clamp(min=0.02)])
+    series = series - mean(series)  # [5, B, C, F]
+    drift = mean(series * torch.arange(boxes.shape[2], device=boxes.device) / boxes.shape[2])
+    drift[-1].abs_()  # a sentence seldom says left or right
+    changes = torch.cat([20 * drift, 4 * mean(series**2).sqrt()]).tanh()
+    return torch.cat([mean(shape), changes]).squeeze(-1).movedim(0, -1)
+
+
+class Bank(nn.Module):
+    def __init__(self, size: int, proposal_width: int, segment_width: int) -> None:
+        super().__init__()
+        self.widths = [segment_width, proposal_width - 2, TRACK_WIDTH]
+        self.actor = _fixed(proposal_width - 2)  # the noun that the training sentences begin with, on average
+        self.weight, self.bias = _fixed(segment_width, sum(self.widths)), _fixed(segment_width)
+        self.sentences, self.log_shares = _fixed(size, segment_width), _fixed(size, value=-math.log(size))
+
+    def describe(self, found: Detections, segments: Tensor, boxes: Tensor, valid: Tensor | None) -> Tensor:
+        """[B, C, width], from the clip alone: its scene, and the look and track of its likeliest actor."""
+        height = (boxes[..., 3] - boxes[..., 1]).clamp(min=0.01)
+        fits = 2 * (found.log_scores(self.actor.expand(len(boxes), 1, -1))[:, 0] + height.log())
+        valid = torch.ones_like(fits, dtype=torch.bool) if valid is None else valid
+        chosen = (fits.masked_fill(~valid, MASKED).softmax(-1) * valid)[..., None, :]  # [B, C, F, 1, P]
+        shares = F.normalize(valid.any(-1).to(fits.dtype), 1, dim=-1)  # a blank frame has no actor
+        look = ((chosen @ found.embeddings).squeeze(-2) * shares[..., None]).sum(2)
+        track = _track((chosen @ boxes).squeeze(-2), shares)
+        return torch.cat([F.normalize(segments, dim=-1).mean(2), look, track], -1)
+
+    def forward(self, descriptions: Tensor, sentences: Tensor) -> Tensor:
+        """[B, C]: the log of how much likelier the clip makes its sentence [B, S] than the bank's."""
+        clips = SHARPNESS * (
+            descriptions[..., : self.widths[0]] + F.linear(descriptions, self.weight, self.bias)
+        )
+        # Some clips resemble every sentence, and would otherwise win every group.
+        usual = (clips @ self.sentences.T + self.log_shares).logsumexp(-1)
+        return torch.einsum("bcs,bs->bc", clips, sentences) - usual
+
+    def fit(self, descriptions: Tensor, sentences: Tensor) -> None:
+        """Keep `sentences` [N, S], and regress them on their clips' `descriptions` [N, width]."""
+        x, y = (part.double() - part.double().mean(0) for part in (descriptions, sentences))
+        scene, look, track = x.square().mean(0).split(self.widths)
+        spreads = scene.mean().expand_as(scene), look.mean().expand_as(look), track  # only its units differ
+        scale = torch.cat(
+            [part / (len(spread) * spread + 1e-4).sqrt() for part, spread in zip(PARTS, spreads, strict=True)]
+        ) / math.hypot(*PARTS)
+        x = x * scale
+        weight = SHIFT * torch.linalg.solve(x.T @ x + RIDGE * torch.eye(len(scale)), x.T @ y).T * scale
+        self.weight.copy_(weight)
+        self.bias.copy_(-weight @ descriptions.double().mean(0))
+        self.sentences.zero_()[: len(y)] = sentences
+        self.log_shares.fill_(MASKED)[: len(y)] = -math.log(len(y))
