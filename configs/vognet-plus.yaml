@@ -1,5 +1,6 @@
 # The recipe for new work. docs/plus.md says what each part adds, and where that was measured.
 model:
+  role_names: true
   rotary: true
   prior: true
   bank: 2048

@@ -24,7 +24,14 @@ TINY = {
     },
     "train": {"epochs": 2, "lr": 0.003, "log_steps": 1},
 }
-PLUS = ["model.rotary=true", "model.prior=true", "model.bank=30", "train.ranking=1", "train.calibrate=true"]
+PLUS = [
+    "model.role_names=true",
+    "model.rotary=true",
+    "model.prior=true",
+    "model.bank=30",
+    "train.ranking=1",
+    "train.calibrate=true",
+]
 DROPOUT = ["model.lstm_dropout=0.1", "model.objects.dropout=0.2", "model.multimodal.dropout=0.2"]
 
 
@@ -51,7 +58,7 @@ def seeded_model(run):
             weight.data *= 20
         if name == "classifier.logit.weight" and run.has_prior:  # zeros would hide the rest of the model
             weight.data.normal_(std=0.1)
-        if name.startswith("prior.bank."):
+        if name.startswith(("prior.bank.", "language.names")):
             weight.data.normal_(std=0.1)
     return model
 

@@ -7,6 +7,7 @@ from factories import random_store
 from modelling import PLUS, first_batch, in_float64, logits_and_gradients, seeded_model, tiny, unsaved_run
 
 from vog.data.schema import OPEN_VOCABULARY
+from vog.data.vocabulary import ROLE_NAMES, role_ids
 from vog.evaluation.metrics import score_thresholds
 from vog.model.grounder import Logits
 from vog.model.loss import grounding_loss
@@ -63,6 +64,15 @@ def test_an_untrained_model_prefers_the_box_of_the_noun_and_the_frame_of_the_cla
     batch.segments[query, 2, 1] = batch.clauses[query]
     logits = model(batch).roles[0]
     assert np.unravel_index(logits.argmax().item(), logits.shape) == (2, 1, 3)
+
+
+def test_a_role_is_told_its_name(store):
+    run = unsaved_run(tiny(*PLUS), store)
+    language, batch = seeded_model(run).language, first_batch(run, store)
+    assert [ROLE_NAMES[row] for row in batch.role_names[0, :3]] == ["ARG0", "V", "ARG1"]
+    before = language(batch)[0]
+    batch.role_names[0, 2] = role_ids(np.array(["ARGM-TMP"])).item()
+    assert (language(batch)[0] != before).any(-1).nonzero().tolist() == [[0, 2]]
 
 
 def test_each_role_gets_its_own_nouns_embedding(store):

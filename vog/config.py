@@ -44,6 +44,7 @@ class ModelConfig:
     segment_width: int = 256
     classifier_width: int = 256
     quick_start: bool = False  # initial weights with which a narrow model learns in a short run
+    role_names: bool = False  # a role knows whether it is ARG0, V, ...
     rotary: bool = False  # the object transformer sees where one box is from another
     prior: bool = False  # start from the zero-shot grounder, if the store's extractor has one
     bank: int = 0  # how many training sentences the prior is fitted to; 0 leaves it as it is

@@ -26,6 +26,7 @@ class Batch:
     mirror: Tensor  # [W] the order that reads every query backwards
     ends: Tensor  # [B, 2] where each query's first and last word are in `words`
     spans: Tensor  # [B, K, 2] the same for each role
+    role_names: Tensor  # [B, K] rows of ROLE_NAMES
     role_present: Tensor  # [B, K] False in empty slots
     role_keys: Tensor  # [B, K] the slots that may be attended to
 

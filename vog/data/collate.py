@@ -11,7 +11,7 @@ from vog.data.labels import RELEASED_ROLES, Labeller, shown_clips
 from vog.data.sampling import Groups
 from vog.data.store import Store
 from vog.data.strategies import is_joined, positions
-from vog.data.vocabulary import word_ids
+from vog.data.vocabulary import role_ids, word_ids
 
 RELEASED_WORDS = 20
 
@@ -66,6 +66,7 @@ class Collator:
     def __post_init__(self) -> None:
         roles = self.store.roles
         self._ids = word_ids(self.vocabulary, roles.word_list, self.released)[roles.word_codes]
+        self._names = role_ids(roles.names)
         self._lengths = np.diff(roles.word_offsets)
         self._groundable = np.diff(roles.box_offsets) > 0
         self._texts = self.store.texts if self.with_texts else None
@@ -92,6 +93,7 @@ class Collator:
             "segments": visual["segments"],
             "positions": placed,
             "valid": None if visual["valid"].all() and not self.static else visual["valid"],
+            "role_names": self._names[roles],
             **pack_words(self._ids[words], self._lengths[roles] * present, self.released, self.static),
         }
         if self._texts:

@@ -5,10 +5,12 @@ from collections import Counter
 import numpy as np
 
 from vog.data.arrays import expand
+from vog.data.schema import MAIN_ROLES
 from vog.data.store import Store
 
 UNKNOWN = "<unknown>"
 MIN_COUNT = 2  # rarer words train the unknown word's embedding, which unseen words will need
+ROLE_NAMES = ("other", "V", *MAIN_ROLES)
 
 
 def build_vocabulary(store: Store, released: bool) -> list[str]:
@@ -27,3 +29,8 @@ def word_ids(vocabulary: list[str], words: list[str], released: bool) -> np.ndar
     """The authors' look-up is case-sensitive."""
     ids = {word: index for index, word in enumerate(vocabulary)}
     return np.array([ids.get(word if released else word.lower(), 0) for word in words], np.int64)
+
+
+def role_ids(names: np.ndarray) -> np.ndarray:
+    """Each name's row of ROLE_NAMES."""
+    return np.equal.outer(names, ROLE_NAMES).argmax(-1)

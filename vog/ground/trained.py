@@ -8,7 +8,7 @@ from vog.data.gather import proposal_count
 from vog.data.schema import OPEN_VOCABULARY, Query
 from vog.data.strategies import positions
 from vog.data.texts import Texts, texts_of
-from vog.data.vocabulary import word_ids
+from vog.data.vocabulary import role_ids, word_ids
 from vog.device import Device
 from vog.errors import UserError
 from vog.evaluation.predict import threshold_of
@@ -56,6 +56,7 @@ class Trained:
             "positions": positions(window.features.boxes[None, None], window.size[None, None], strategy),
             "valid": window.valid[None, None],
             "scored": np.array([[0] * len(roles), [query.spans.index(role) for role in roles]]),
+            "role_names": role_ids(np.array([[span.role for span in query.spans]])),
             **pack_words(words, np.array([[len(span.words) for span in query.spans]]), released),
         }
         if self.run.has_prior:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from vog.config import ModelConfig
 from vog.data.batch import Batch
 from vog.data.strategies import is_joined, to_clips, to_frames, to_scenes
+from vog.data.vocabulary import ROLE_NAMES
 from vog.model.lstm import run_bilstm
 from vog.model.ops import Linear, dropout, linear, recomputed, take
 from vog.model.prior import Prior
@@ -55,6 +56,9 @@ class RoleEncoder(nn.Module):
         )
         self.word = Linear(2 * config.lstm_width, config.role_width)
         self.role = Linear(2 * config.role_width, config.role_width)
+        self.names = (
+            nn.Parameter(torch.zeros(len(ROLE_NAMES), config.role_width)) if config.role_names else None
+        )
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Roles [B, K, width], and the BiLSTM's states [W, 2H]."""
@@ -62,7 +66,10 @@ class RoleEncoder(nn.Module):
         states = run_bilstm(self.lstm, dropout(self.embedding(batch.words), rate), batch.steps, batch.mirror)
         words = self.word(dropout(states, rate)).relu()
         ends = take(words, batch.spans.flatten()).view(*batch.role_present.shape, -1)
-        return self.role(ends).relu() * batch.role_present[..., None], states
+        roles = self.role(ends).relu()
+        if self.names is not None:  # scaled up, so that they are learnt before the words are
+            roles = roles + 4 * take(self.names, batch.role_names.flatten()).view(roles.shape)
+        return roles * batch.role_present[..., None], states
 
     def sentence(self, states: Tensor, batch: Batch) -> Tensor:
         """[B, width], from the final state of each direction."""
