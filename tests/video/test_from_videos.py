@@ -8,7 +8,9 @@ from vog.errors import UserError
 from vog.language.labeller import load_labeller
 from vog.video.annotations import read_annotations
 from vog.video.clips import sample_clips
+from vog.video.extractor import ENCODER
 from vog.video.from_videos import from_videos
+from vog.video.pretrained import Encoder
 from vog.video.queries import make_queries
 
 
@@ -45,6 +47,14 @@ def test_boxes_reach_their_roles_by_phrase_or_by_name(tmp_path):
 def test_a_phrase_that_is_not_in_its_sentence_names_the_line(tmp_path):
     with pytest.raises(UserError, match=r"line 2.*'a dog' is not in"):
         queries_of(tmp_path, {}, {"boxes": [{"phrase": "a dog", "frame": 1, "box": [1, 1, 9, 9]}]})
+
+
+@needs_models
+def test_text_is_padded_to_the_models_length_whatever_its_tokenizer_says():
+    encoder, texts = Encoder(ENCODER), ["a man", "a man runs and " * 40]
+    expected = encoder.embed_texts(texts)
+    encoder.processor.tokenizer.model_max_length = 10**30  # as SigLIP 2's does
+    np.testing.assert_array_equal(encoder.embed_texts(texts), expected)
 
 
 @needs_models
