@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 from factories import random_store
@@ -18,6 +20,14 @@ def test_overrides_are_taken_from_anywhere_but_an_options_value():
 def test_json_is_all_of_stdout(tmp_path, capfd):
     main(["data", "check", random_store(tmp_path, 5).url, "--json"])
     assert json.loads(capfd.readouterr().out)["clips"] == 5
+
+
+def test_a_reader_that_leaves_early_causes_no_traceback(tmp_path):
+    command = [sys.executable, "-m", "vog", "data", "check", random_store(tmp_path, 5).url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert b"BrokenPipe" not in process.stderr.read()
+    assert process.returncode == 141
 
 
 def test_a_mistake_exits_with_2_and_one_line(tmp_path, capfd):

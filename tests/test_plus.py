@@ -8,7 +8,7 @@ from modelling import PLUS, first_batch, in_float64, logits_and_gradients, seede
 
 from vog.data.schema import OPEN_VOCABULARY
 from vog.data.vocabulary import ROLE_NAMES, role_ids
-from vog.evaluation.metrics import score_thresholds
+from vog.evaluation.metrics import best_threshold, score_thresholds
 from vog.model.grounder import Logits
 from vog.model.loss import grounding_loss
 from vog.model.rotary import Rotary
@@ -109,6 +109,10 @@ def test_the_recipe_trains_on_any_store_and_keeps_its_threshold(tmp_path, name):
     others = score_thresholds(job.store, predict(job), "spat", [0.01, 0.05, 0.1, 0.2, 0.5, 0.9])
     assert result["paper"]["acc"] >= max(other["paper"]["acc"] for other in others)
     assert evaluate(run, data, "test")["threshold"] == result["threshold"] != 0.1
-    assert evaluate(run, overrides=["eval.strategy=temp"])["calibrated_on"] == "spat"
+    temp = evaluate(run, overrides=["eval.strategy=temp"])
+    assert (temp["calibrated_on"], temp["threshold"]) == (
+        "spat",
+        best_threshold(job.store, predict(job), "temp"),
+    )
     assert evaluate(run, data, overrides=["eval.strategy=sep"])["threshold"] == 0
     assert evaluate(run, data, overrides=["eval.threshold=0.33"])["threshold"] == 0.33

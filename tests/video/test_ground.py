@@ -98,10 +98,10 @@ def test_windows_cover_the_range_and_a_blank_frame_has_no_box(grounder, wrestler
     assert [box["frame"] for box in result["queries"][0]["roles"][0]["boxes"]] == [1]
 
 
-def untrained_run(url, layout, recipe="demo"):
+def untrained_run(url, layout, recipe="demo", threshold=0.3):
     run = Run(str(url), load_config(recipe), layout, ["<unknown>", "man"], "id", "store")
     run.save()
-    run.write_checkpoint(BEST, run.new_model().state_dict(), {"strategy": "spat", "threshold": 0.3})
+    run.write_checkpoint(BEST, run.new_model().state_dict(), {"strategy": "spat", "threshold": threshold})
     return run.url
 
 
@@ -113,6 +113,19 @@ def test_a_run_grounds_with_its_own_frames(wrestlers, tmp_path, capsys, recipe):
     result = json.loads(capsys.readouterr().out)
     assert result["method"] == "trained"
     assert [len(role["boxes"]) for role in result["queries"][0]["roles"]] == [2, 0, 2]
+
+
+def test_a_run_judges_each_verb_alone_and_finds_a_bare_noun(wrestlers, tmp_path):
+    grounder = VideoGrounder(untrained_run(tmp_path / "run", describe(1, 6), "vognet-plus", 0.01))
+    assert grounder.scorer.threshold == 0.05
+    sentences = ["A man eats a pizza.", "A man holds a hand and eats a pizza."]
+    grounder.scorer.threshold = 0
+    alone, _, beside = grounder(wrestlers, sentences)["queries"]
+    assert alone["roles"][0]["boxes"] == beside["roles"][0]["boxes"] != []
+
+    grounder.scorer.threshold = 1  # the run itself finds nothing
+    queries = grounder(wrestlers, ["a man", "a giraffe", "A man holds a hand."])["queries"]
+    assert [query["roles"][0]["found"] for query in queries] == [True, False, False]
 
 
 def test_mistakes_are_refused(wrestlers, tmp_path):

@@ -104,4 +104,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         parser.exit(130, "vog: interrupted\n")
     encoding = sys.stdout.encoding or "utf-8"  # a result is not lost to a terminal that lacks a letter
-    print(json.dumps(document) if args.json else text.encode(encoding, "backslashreplace").decode(encoding))
+    text = json.dumps(document) if args.json else text.encode(encoding, "backslashreplace").decode(encoding)
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # `| head`. Python would flush again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        parser.exit(141)

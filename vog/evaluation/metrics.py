@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 ROWS = ("paper", "released")
 METRICS = ("acc", "sacc", "cons", "vacc")
 _GT5 = 5
-# None is lower: Acc hardly counts false finds, and `vog ground` uses the threshold too.
 _CANDIDATES = [0.01, 0.02, *(n / 20 for n in range(1, 20)), 0.98, 0.99]
 
 

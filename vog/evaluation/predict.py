@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from vog import files
+from vog.config import STRATEGIES
 from vog.data.batch import Batch
 from vog.data.gather import gather, proposal_count
 from vog.data.groups import evaluation_groups
@@ -31,7 +32,9 @@ def threshold_of(run: Run, strategy: str, proposals: int) -> tuple[float, str | 
     if config.train.calibrate and is_joined(strategy) and files.exists(run.file(BEST)):
         validation = run.read_checkpoint(BEST)[1]
         if is_joined(validation["strategy"]):
-            return validation["threshold"], validation["strategy"]
+            return validation.get("thresholds", {}).get(strategy, validation["threshold"]), validation[
+                "strategy"
+            ]
     return default_threshold(strategy, proposal_count(run.layout, config.data.proposals), proposals), None
 
 
@@ -84,13 +87,16 @@ class Evaluation:
             parts.append(pick(store, groups, visual["boxes"], valid, roles[: len(query)], query, slot, verbs))
         return Picks.concatenate([part for share in team.collect(parts) for part in share])
 
-    def calibrate(self, picks: Picks) -> None:
-        """SVSQ and SEP need no threshold, and one that the user set stays."""
-        if is_joined(self.strategy) and self.run.config.eval.threshold is None:
-            self.threshold, self.calibrated_on = (
-                best_threshold(self.store, picks, self.strategy),
-                self.strategy,
-            )
+    def calibrate(self, picks: Picks) -> dict[str, float]:
+        """The best threshold by each joined strategy's rule of false alarms. This one's is taken up.
+
+        SVSQ and SEP need no threshold, and one that the user set stays.
+        """
+        if not is_joined(self.strategy) or self.run.config.eval.threshold is not None:
+            return {}
+        best = {name: best_threshold(self.store, picks, name) for name in filter(is_joined, STRATEGIES)}
+        self.threshold, self.calibrated_on = best[self.strategy], self.strategy
+        return best
 
     def score(self, picks: Picks) -> dict[str, Any]:
         return score(self.store, picks, self.strategy, self.threshold) | {

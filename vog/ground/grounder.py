@@ -83,8 +83,8 @@ class VideoGrounder:
                 frame: {"frame": frame, "time": round(float(video.times[frame]), 6)} for frame in frames
             }
             window = self.extract(video, frames)
-            for (sentence, query), boxes in zip(queries, found, strict=True):
-                for role, place, box in self._ground(window, sentence, query):
+            for (_, query), boxes in zip(queries, found, strict=True):
+                for role, place, box in self._ground(window, query):
                     boxes[role][frames[place]] = sampled[frames[place]] | box
         return {
             "video": video.url,
@@ -107,12 +107,12 @@ class VideoGrounder:
             del self._windows[next(iter(self._windows))]
         return window
 
-    def _ground(self, window: Window, sentence: str, query: Frame) -> list[tuple[Span, int, dict[str, Any]]]:
+    def _ground(self, window: Window, query: Frame) -> list[tuple[Span, int, dict[str, Any]]]:
         """Each box that was found, with its role and its frame's place in the window."""
         roles = [span for span in query.spans if is_groundable(span)]
         if not roles or not window.valid.any():
             return []
-        scores, boxes = self.scorer(window, sentence, query, roles), window.features.boxes
+        scores, boxes = self.scorer(window, query, roles), window.features.boxes
         return [
             (
                 role,

@@ -13,10 +13,13 @@ from vog.device import Device
 from vog.errors import UserError
 from vog.evaluation.predict import threshold_of
 from vog.ground.window import Window
+from vog.ground.zero_shot import ZeroShot
 from vog.language.frames import Frame, Span, make_roles
-from vog.language.written import plain
 from vog.run import Run
 from vog.video.extractor import Extractor, describe
+
+# In SPAT a wrong clip only has to lose, so calibration can choose less. A lone video has no rival to lose to.
+MIN_THRESHOLD = 0.05
 
 
 def open_run(url: str) -> Run:
@@ -42,10 +45,13 @@ class Trained:
         names = layout.extractor["detector"], layout.extractor["encoder"]
         self.extractor = Extractor(describe(layout.frames if frames is None else frames, proposals, *names))
         # SPAT's, whatever the strategy: SVSQ and SEP have none, and would find everything.
-        self.threshold = threshold_of(run, "spat", proposals)[0] if threshold is None else threshold
+        usual = threshold_of(run, "spat", proposals)[0]
+        usual = max(usual, MIN_THRESHOLD) if config.eval.threshold is None else usual
+        self.threshold = usual if threshold is None else threshold
+        self.zero_shot = ZeroShot(frames, threshold, self.extractor)
 
     @torch.inference_mode()
-    def __call__(self, window: Window, sentence: str, query: Frame, roles: list[Span]) -> np.ndarray:
+    def __call__(self, window: Window, query: Frame, roles: list[Span]) -> np.ndarray:
         strategy, released = self.run.config.data.strategy, self.run.config.released
         words = word_ids(self.run.vocabulary, [word for span in query.spans for word in span.words], released)
         # One group of one clip.
@@ -60,10 +66,15 @@ class Trained:
             **pack_words(words, np.array([[len(span.words) for span in query.spans]]), released),
         }
         if self.run.has_prior:
-            stored = Query("", "", "test", plain(sentence), make_roles([query])[0][0])
+            # The clause is the sentence, or one true verb would vouch for the others.
+            (own,), _ = make_roles([query])
+            stored = Query("", "", "test", " ".join(word for role in own for word in role.words), own)
             texts = Texts.of([stored], self.extractor.embed(texts_of(stored)), self.run.layout)
-            fields |= texts.fields(np.array([0]), np.arange(len(stored.roles))[None])
+            fields |= texts.fields(np.array([0]), np.arange(len(own))[None])
         with self.device.autocast():
             logits, _ = self.model(self.device.send(to_batch(fields)))
         scores = logits[:, 0].float().sigmoid().cpu().numpy()
-        return np.where(window.valid & (scores > self.threshold), scores, 0)
+        scores = np.where(window.valid & (scores > self.threshold), scores, 0)
+        if self.run.has_prior and not query.verb and not scores.any():
+            return self.zero_shot(window, query, roles)  # "a man" says too little for the prior to believe it
+        return scores

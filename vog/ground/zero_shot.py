@@ -24,11 +24,13 @@ class ZeroShot:
 
     method = "zero-shot"
 
-    def __init__(self, frames: int | None, threshold: float | None) -> None:
-        self.extractor = Extractor(describe(10 if frames is None else frames, PROPOSALS))
+    def __init__(
+        self, frames: int | None, threshold: float | None, extractor: Extractor | None = None
+    ) -> None:
+        self.extractor = extractor or Extractor(describe(10 if frames is None else frames, PROPOSALS))
         self.threshold = THRESHOLD if threshold is None else threshold
 
-    def __call__(self, window: Window, sentence: str, query: Frame, roles: list[Span]) -> np.ndarray:
+    def __call__(self, window: Window, query: Frame, roles: list[Span]) -> np.ndarray:
         # Who acts shows in the whole clause. The other roles have only their own words.
         clause = " ".join(span.text for span in query.spans)
         return np.stack(

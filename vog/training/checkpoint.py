@@ -69,8 +69,8 @@ def _same_run(run: Run, config: Config, store: Store, init_from: str | None, pre
     new = asdict(config) | {"the store's id": store.id, "--init-from": init_from}
     if changed := [text for key, text in _differences(old, new).items() if key not in FREE_SETTINGS]:
         raise UserError(
-            f"{run.url} holds another run: {'; '.join(changed)}. Give another --out, and this run as "
-            "--init-from to go on from its weights."
+            f"{run.url} holds another run: {'; '.join(changed)}. Give its own settings to resume it, or "
+            "another --out. --init-from goes on from its weights, with the same model settings."
         )
     if BEST in present and LAST not in present:
         raise UserError(

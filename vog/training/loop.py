@@ -123,13 +123,12 @@ class Trainer:
     def validate(self, epoch: int) -> dict[str, Any]:
         picks = self.validation.predict(self.model.eval(), self.device, self.team)
         self.model.train()
-        if self.config.train.calibrate:
-            self.validation.calibrate(picks)
+        thresholds = self.validation.calibrate(picks) if self.config.train.calibrate else {}
         result = self.validation.score(picks) | {"epoch": epoch}
         if self.progress.best is None or _merit(result) >= _merit(self.progress.best):
             self.progress.best = result
             if self.team.leads:
-                self.run.write_checkpoint(BEST, self.model.state_dict(), result)
+                self.run.write_checkpoint(BEST, self.model.state_dict(), result | {"thresholds": thresholds})
         return result
 
     def save(self, journal: Journal) -> None:
