@@ -30,5 +30,7 @@ if __name__ == "__main__":
     jobs = [open_evaluation(run, split="test", groups=groups) for run in runs]
     for job in jobs:
         show(job.run.name, job, predict(job))
-    for job in [job for job in jobs if job.run.has_prior][:1]:  # untrained, its model is the prior alone
+    for job in [job for job in jobs if job.run.has_prior][
+        :1
+    ]:  # untrained, it is the prior with an empty bank
         show("zero-shot", job, job.predict(job.run.new_model().eval(), Device(where="cpu")))
