@@ -32,9 +32,8 @@ def threshold_of(run: Run, strategy: str, proposals: int) -> tuple[float, str | 
     if config.train.calibrate and is_joined(strategy) and files.exists(run.file(BEST)):
         validation = run.read_checkpoint(BEST)[1]
         if is_joined(validation["strategy"]):
-            return validation.get("thresholds", {}).get(strategy, validation["threshold"]), validation[
-                "strategy"
-            ]
+            by_rule = validation.get("thresholds", {})  # a run of 0.1.0 has one for both rules
+            return by_rule.get(strategy, validation["threshold"]), validation["strategy"]
     return default_threshold(strategy, proposal_count(run.layout, config.data.proposals), proposals), None
 
 
