@@ -13,7 +13,7 @@ TEXT_SCHEMA = pa.schema([("kind", pa.string()), ("text", pa.string()), ("vector"
 Embeddings = dict[tuple[str, str], np.ndarray]  # by kind ("clause" or "noun") and text
 
 
-def _clause(roles: list[Role]) -> str:
+def clause_of(roles: list[Role]) -> str:
     return " ".join(word for role in roles for word in role.words).lower()
 
 
@@ -24,7 +24,9 @@ def _noun(role: Role) -> str | None:
 def texts_of(query: Query) -> list[tuple[str, str]]:
     """What is embedded of a query: its clause, its sentence, and the head lemma of each role but the verb."""
     nouns = (("noun", noun) for noun in map(_noun, query.roles) if noun is not None)
-    return [("clause", _clause(query.roles)), ("clause", query.sentence.lower()), *nouns]
+    return list(
+        dict.fromkeys([("clause", clause_of(query.roles)), ("clause", query.sentence.lower()), *nouns])
+    )
 
 
 def to_table(embeddings: Embeddings) -> pa.Table:
@@ -49,7 +51,7 @@ class Texts:
         clauses, sentences, role_nouns = [], [], []
         rows: dict[str, int] = {}
         for query in queries:
-            clauses.append(embeddings["clause", _clause(query.roles)])
+            clauses.append(embeddings["clause", clause_of(query.roles)])
             sentences.append(embeddings.get(("clause", query.sentence.lower()), clauses[-1]))
             for noun in map(_noun, query.roles):
                 role_nouns.append(0 if noun is None else rows.setdefault(noun, len(rows) + 1))

@@ -7,7 +7,7 @@ from vog.data.collate import pack_words, to_batch
 from vog.data.gather import proposal_count
 from vog.data.schema import OPEN_VOCABULARY, Query
 from vog.data.strategies import positions
-from vog.data.texts import Texts, texts_of
+from vog.data.texts import Texts, clause_of, texts_of
 from vog.data.vocabulary import role_ids, word_ids
 from vog.device import Device
 from vog.errors import UserError
@@ -68,7 +68,7 @@ class Trained:
         if self.run.has_prior:
             # The clause is the sentence, or one true verb would vouch for the others.
             (own,), _ = make_roles([query])
-            stored = Query("", "", "test", " ".join(word for role in own for word in role.words), own)
+            stored = Query("", "", "test", clause_of(own), own)
             texts = Texts.of([stored], self.extractor.embed(texts_of(stored)), self.run.layout)
             fields |= texts.fields(np.array([0]), np.arange(len(own))[None])
         with self.device.autocast():

@@ -1,6 +1,6 @@
 """How much better a clip fits its sentence than it fits those of training. See docs/plus.md.
 
-The weights are solved for at the start of a run, since Adam overfits them on a few hundred clips.
+The weights are solved for at the start of a run, and Adam leaves them alone.
 Axes: B queries, C clips, F frames, P proposals, N sentences in the bank, S the encoder's width.
 """
 
