@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 
 from vog import files
+from vog.cli import main
 from vog.errors import UserError
 
 
@@ -36,3 +39,24 @@ def test_other_locations_are_refused_without_repeating_them(url):
     with pytest.raises(UserError, match="local path or s3://") as caught:
         files.absolute(url)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("s3://b/run?endpoint_override=x", "AWS_ENDPOINT_URL"),
+        ("s3://b?anonymous", "AWS_ENDPOINT_URL"),
+        (Path("s3://b/run"), "as a string"),
+    ],
+)
+def test_a_mangled_s3_url_is_refused(url, message):
+    with pytest.raises(UserError, match=message):
+        files.absolute(url)
+    assert files.absolute("s3://b/who?.mp4") == "s3://b/who?.mp4"
+
+
+def test_windows_is_pointed_to_wsl(monkeypatch, capsys):
+    monkeypatch.setattr("sys.platform", "win32")
+    with pytest.raises(SystemExit, match="2"):
+        main(["data", "check", "store"])
+    assert "WSL" in capsys.readouterr().err

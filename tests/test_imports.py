@@ -11,10 +11,10 @@ import vog
 
 PACKAGE = Path(vog.__file__).parent
 LAYERS = [
-    "errors s3 team",
+    "errors progress s3 team",
     "config files runtime",
-    "documents resources",
-    "yaml_files",
+    "documents locks resources",
+    "folders formats yaml_files",
     "recipes",
     "data",
     "language model device synth",

@@ -1,4 +1,4 @@
-"""Local paths and s3:// URLs, both as strings. A storage fault becomes a message that names its cause."""
+"""Local paths and s3:// URLs. A storage fault becomes a message that names its cause."""
 
 import errno
 import os
@@ -6,27 +6,41 @@ import re
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from vog.errors import UserError
 
+Location = str | os.PathLike[str]
+
+LOCK, COMMIT = ".vog-lock", ".vog-commit"  # what locks.py and folders.py keep in a folder while they work
 _UNFINISHED = re.compile(r"\.[0-9a-f]{32}\.partial")  # what `create` leaves if it is killed
+guards: dict[str, Callable[[], None]] = {}  # by folder: called before each change in it, and may refuse
 
 
 class StorageError(UserError):
     """The disk or the S3 server failed or refused."""
 
 
-def is_local(url: str) -> bool:
-    return "://" not in url
+def refuse_windows() -> None:
+    if sys.platform == "win32":
+        raise UserError("vog runs on Linux and macOS. On Windows, install it in WSL (`wsl --install`).")
 
 
-def absolute(url: str | os.PathLike[str], follow: bool = True) -> str:
+def is_local(url: Location) -> bool:
+    return "://" not in os.fspath(url)
+
+
+def absolute(url: Location, follow: bool = True) -> str:
     """Links are followed in what the user names. In a folder, which may be a stranger's, they are not."""
+    refuse_windows()
     url = os.fspath(url)
+    if re.match(r"s3:/[^/]", url):
+        raise UserError("pathlib.Path turns s3:// into s3:/. Give an S3 URL as a string, s3://BUCKET/PATH.")
+    if follow and re.match(r"s3://.*\?[\w-]+(=|&|$)", url):
+        raise UserError("An s3:// URL takes no ?options. Name the server in AWS_ENDPOINT_URL.")
     if re.fullmatch(r"s3://[\w.-]+(/.*)?", url):
         return url.rstrip("/")
     if not url or not is_local(url):
@@ -37,18 +51,18 @@ def absolute(url: str | os.PathLike[str], follow: bool = True) -> str:
     return (os.path.realpath if follow else os.path.abspath)(os.path.expanduser(url))  # noqa: PTH111
 
 
-def join(url: str, *parts: str) -> str:
-    return "/".join([url.rstrip("/"), *parts])
+def join(url: Location, *parts: str) -> str:
+    return "/".join([os.fspath(url).rstrip("/"), *parts])
 
 
-def subfolder(url: str, *parts: str) -> str:
+def subfolder(url: Location, *parts: str) -> str:
     """A folder to write in, which must not be a link that leads out of `url`."""
     if not absolute(inner := join(url, *parts)).startswith(join(absolute(url), "")):
         raise UserError(f"{inner} is a link to another place, and vog does not write through it. Remove it.")
     return inner
 
 
-def filesystem(url: str) -> tuple[Any, str]:
+def filesystem(url: Location) -> tuple[Any, str]:
     """The fsspec file system of `url`, and its path there."""
     import fsspec
 
@@ -66,7 +80,7 @@ def filesystem(url: str) -> tuple[Any, str]:
 
 
 @contextmanager
-def explained(url: str, verb: str = "read") -> Iterator[None]:
+def explained(url: Location, verb: str = "read") -> Iterator[None]:
     """Turn a failure of the storage behind `url` into a StorageError."""
     try:
         yield
@@ -83,13 +97,17 @@ def s3_code(error: Exception) -> str | None:
     return (getattr(error.__cause__, "response", None) or {}).get("Error", {}).get("Code")
 
 
-def _cause(error: Exception, url: str) -> str:
+def is_full(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def _cause(error: Exception, url: Location) -> str:
     code = s3_code(error)
     if code == "NoSuchBucket":
         return "the bucket does not exist. Check its name and AWS_ENDPOINT_URL, or create it."
     if isinstance(error, FileNotFoundError):
         return "it does not exist. Check the path."
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if is_full(error):
         return "the disk is full. Free some space and run the command again."
     if is_local(url):
         return f"{getattr(error, 'strerror', None) or error}."
@@ -102,7 +120,7 @@ def _cause(error: Exception, url: str) -> str:
     return f"the S3 request failed ({code or kind}). Check the URL, the server and AWS_ENDPOINT_URL."
 
 
-def _require_bucket(url: str) -> None:
+def _require_bucket(url: Location) -> None:
     """s3fs reports a missing bucket as a missing file."""
     if not is_local(url):
         fs, path = filesystem(url)
@@ -110,7 +128,7 @@ def _require_bucket(url: str) -> None:
         fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=key, MaxKeys=1)
 
 
-def exists(url: str) -> bool:
+def exists(url: Location) -> bool:
     fs, path = filesystem(url)
     with explained(url):
         if not (found := fs.exists(path)):
@@ -118,7 +136,7 @@ def exists(url: str) -> bool:
     return found
 
 
-def sizes(url: str) -> dict[str, int]:
+def sizes(url: Location) -> dict[str, int]:
     """The size in bytes of each entry of a folder, by name. A folder that does not exist is empty."""
     fs, path = filesystem(url)
     with explained(url):
@@ -130,32 +148,58 @@ def sizes(url: str) -> dict[str, int]:
     return {entry["name"].rpartition("/")[2]: entry["size"] for entry in entries if entry["name"][-1] != "/"}
 
 
-def listdir(url: str) -> list[str]:
-    """The names in a folder, but for writes that have not finished."""
-    return sorted(name for name in sizes(url) if not _UNFINISHED.fullmatch(name))
+def listdir(url: Location) -> list[str]:
+    """The names in a folder, but for locks and writes that have not finished."""
+    return sorted(filter(_is_content, sizes(url)))
 
 
-def remove_unfinished(url: str) -> None:
+def _is_content(name: str) -> bool:
+    return not (_UNFINISHED.fullmatch(name) or name.startswith((LOCK, COMMIT)))
+
+
+def walk(url: Location) -> list[str]:
+    """As `listdir`, but the files at any depth, as relative paths."""
+    fs, path = filesystem(url)
+    with explained(url):
+        names = [found.removeprefix(f"{path}/") for found in fs.find(path)]
+    return sorted(name for name in names if all(map(_is_content, name.split("/"))))
+
+
+def remove_unfinished(url: Location) -> None:
     """Clear a folder of the writes that were killed. Nothing may be writing there."""
     for name in filter(_UNFINISHED.fullmatch, sizes(url)):
         remove(join(url, name))
 
 
-def size(url: str) -> int:
+def size(url: Location) -> int:
     fs, path = filesystem(url)
     with explained(url):
         return fs.size(path)
 
 
-def read(url: str) -> bytes:
+def read(url: Location) -> bytes:
     fs, path = filesystem(url)
     with explained(url):
         # In parallel ranges, s3fs would not retry, and could mix two versions of a file.
         return fs.cat_file(path) if is_local(url) else fs.cat_file(path, max_concurrency=1)
 
 
+def _ask_guards(url: Location) -> None:
+    for folder, guard in list(guards.items()):
+        if absolute(url, follow=False).startswith(f"{folder}/") and LOCK not in os.fspath(url):
+            guard()
+
+
+def refuse_temporary(url: Location) -> None:
+    if is_local(url) and "/runtime_resources/working_dir_files/" in os.fspath(url):
+        raise UserError(
+            f"{url} is in the job's working directory, which Ray deletes when the job ends. "
+            "Give an s3:// URL, or an absolute path that all nodes share."
+        )
+
+
 @contextmanager
-def create(url: str) -> Iterator[IO[bytes]]:
+def create(url: Location) -> Iterator[IO[bytes]]:
     """Stream into a file that appears whole or not at all."""
     fs, path = filesystem(url)
     with explained(url, "write"):
@@ -163,13 +207,10 @@ def create(url: str) -> Iterator[IO[bytes]]:
             with tempfile.NamedTemporaryFile() as spool:
                 yield spool
                 spool.flush()
+                _ask_guards(url)
                 fs.put_file(spool.name, path)
             return
-        if "/runtime_resources/working_dir_files/" in path:
-            raise UserError(
-                f"{path} is in the job's working directory, which Ray deletes when the job ends. "
-                "Give an s3:// URL, or an absolute path that all nodes share."
-            )
+        refuse_temporary(path)
         target = Path(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")
@@ -178,18 +219,33 @@ def create(url: str) -> Iterator[IO[bytes]]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            _ask_guards(url)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def write(url: str, data: bytes) -> None:
+def write(url: Location, data: bytes) -> None:
     with create(url) as file:
         file.write(data)
 
 
-def remove(url: str) -> None:
+def remove(url: Location) -> None:
     """Remove a file, if it exists."""
     fs, path = filesystem(url)
+    _ask_guards(url)
     with explained(url, "remove"), suppress(FileNotFoundError):
         fs.rm_file(path)
+
+
+def move(url: Location, to: Location) -> None:
+    """Move a file within one disk or bucket."""
+    (fs, path), (_, target) = filesystem(url), filesystem(to)
+    _ask_guards(to)
+    with explained(to, "write"):
+        if is_local(url):
+            Path(target).parent.mkdir(parents=True, exist_ok=True)
+            Path(path).replace(target)
+        else:
+            fs.cp_file(path, target)
+            fs.rm_file(path)

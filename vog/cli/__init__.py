@@ -12,6 +12,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from vog.errors import UserError
+from vog.files import refuse_windows
 
 GROUPS = {
     "data": "make, describe and check stores",
@@ -97,6 +98,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = build_parser()
     args = parser.parse_args(argv)
     try:
+        refuse_windows()
         with _stdout_to_stderr():
             document, text = args._command(args)
     except UserError as error:
