@@ -17,7 +17,7 @@ from vog.data.gather import gather
 from vog.data.store import Store
 from vog.ground.grounder import VideoGrounder
 from vog.ground.zero_shot import ZeroShot
-from vog.video.decode import Video
+from vog.video.sources import open_video
 
 # Taken to be in a clip if its sentence names them, and absent if its action could not involve them.
 OBJECTS = {
@@ -35,7 +35,7 @@ THRESHOLDS = [0.05, 0.1, 0.15, 0.2, 0.3]
 
 def join(folder: Path, clips: list[dict], path: str) -> None:
     """The clips' middle frames, from left to right."""
-    halves = [next(Video(str(folder / clip["video"])).read([clip["n_frames"] // 2])) for clip in clips]
+    halves = [next(open_video(str(folder / clip["video"])).read([clip["n_frames"] // 2])) for clip in clips]
     Image.fromarray(np.hstack([np.array(half) for half in halves])).save(path)
 
 

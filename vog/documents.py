@@ -7,12 +7,21 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from vog import files
 from vog.errors import UserError
 
 MAX_BYTES, MAX_LINE = 1 << 30, 1 << 24
+
+
+@contextmanager
+def blaming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from None
 
 
 def read_text(url: str, most: int = MAX_BYTES) -> str:

@@ -20,6 +20,7 @@ from vog.recipes import load_config
 from vog.run import BEST, Run
 from vog.video.decode import Video
 from vog.video.extractor import describe
+from vog.video.sources import open_video
 
 pytestmark = needs_models
 
@@ -79,7 +80,7 @@ def test_a_further_sentence_extracts_nothing(grounder, wrestlers, monkeypatch):
 def test_boxes_land_on_the_object_in_a_turned_video_with_wide_pixels(grounder, wrestlers, tmp_path):
     sentence = "a man in a white shirt"
     upright = grounder(wrestlers, sentence)
-    [picture] = Video(str(wrestlers)).read([upright["frames"][0]["frame"]])
+    [picture] = open_video(str(wrestlers)).read([upright["frames"][0]["frame"]])
     tall = Image.new("RGB", (340, 512))
     tall.paste(picture, (0, 256))
     stored = tall.rotate(90, expand=True).resize((256, 340))
@@ -89,7 +90,7 @@ def test_boxes_land_on_the_object_in_a_turned_video_with_wide_pixels(grounder, w
 
 
 def test_windows_cover_the_range_and_a_blank_frame_has_no_box(grounder, wrestlers, tmp_path):
-    [picture] = Video(str(wrestlers)).read([80])
+    [picture] = open_video(str(wrestlers)).read([80])
     blank = Image.new("RGB", picture.size)
     result = grounder(
         film(tmp_path / "a.mp4", [blank, picture, blank, blank], [0, 11, 22, 40]), "a man", 10, 30

@@ -13,7 +13,7 @@ from vog.ground.api import save
 from vog.ground.linking import STAYING, best_path, link
 from vog.ground.pictures import track
 from vog.report.drawing import role_colour
-from vog.video.decode import Video
+from vog.video.sources import open_video
 
 FRAMES = [{"frame": n, "time": n / 10} for n in (2, 6, 10)]
 BOXES = [
@@ -73,7 +73,7 @@ def test_the_outputs(result, tmp_path):
         assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
     data = (out / "overlay.mp4").read_bytes()
     assert data.index(b"moov") < data.index(b"mdat")
-    overlay = Video(str(out / "overlay.mp4"))
+    overlay = open_video(str(out / "overlay.mp4"))
     assert overlay.times == pytest.approx(np.arange(11) / 10)
     assert overlay.duration == pytest.approx(1.1)
     [halfway] = overlay.read([3])

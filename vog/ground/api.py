@@ -12,13 +12,10 @@ from vog.ground.coco import to_coco
 from vog.ground.grounder import VideoGrounder
 from vog.ground.pictures import write_overlay, write_sheet
 from vog.language.labeller import check_sentence
-from vog.video.annotations import resolve
-from vog.video.decode import BadVideo, Video
+from vog.video.decode import BadVideo
+from vog.video.sources import list_videos, open_video
 
 MARKER, RESULT, OVERLAY = ".vog-ground", "result.json", "overlay.mp4"
-MEDIA = re.compile(
-    r"[^.].*\.(mp4|m4v|mov|mkv|webm|avi|mpe?g|m?ts|m2ts|flv|wmv|ogv|3gp|gif|png|jpe?g|webp)", re.I
-)
 
 
 def _claim(out: str) -> None:
@@ -32,27 +29,12 @@ def save(result: dict[str, Any], out: str, overlay: bool = True) -> None:
     _claim(out)
     for name in RESULT, OVERLAY:  # an earlier sentence's must not pass for this one's
         files.remove(files.join(out, name))
-    video = Video(result["video"])
+    video = open_video(result["video"])
     documents.write_json(files.join(out, "coco.json"), to_coco(result))
     write_sheet(video, result, files.join(out, "sheet.jpg"))
     if overlay:
         write_overlay(video, result, files.join(out, OVERLAY))
     documents.write_json(files.join(out, RESULT), result)
-
-
-def _list_videos(url: str) -> tuple[list[str], list[str]] | None:
-    """The videos of a folder or of a .txt file, and the names that are ignored. None for one video."""
-    filesystem, path = files.filesystem(url)
-    with files.explained(url):
-        is_folder = filesystem.isdir(path)
-    if is_folder:
-        names = files.listdir(url)
-        ignored = [name for name in names if not MEDIA.fullmatch(name)]
-        return [files.join(url, name) for name in names if MEDIA.fullmatch(name)], ignored
-    if url.lower().endswith(".txt"):
-        lines = map(str.strip, documents.read_text(url).splitlines())
-        return [resolve(line, url) for line in lines if line], []
-    return None
 
 
 class _Worker:
@@ -84,8 +66,8 @@ def ground(
     videos, out = files.absolute(videos), files.absolute(out)
     if settings.get("model"):
         settings["model"] = files.absolute(settings["model"])
-    if (listed := _list_videos(videos)) is None:
-        video, grounder = Video(videos), VideoGrounder(**settings)
+    if (listed := list_videos(videos)) is None:
+        video, grounder = open_video(videos), VideoGrounder(**settings)
         _claim(out)
         result = grounder(video, sentences, start, end)
         save(result, out, overlay)
@@ -94,9 +76,7 @@ def ground(
     from vog.runtime import ray_session
     from vog.video.actors import run_on_actors
 
-    urls, ignored = listed
-    if not urls:
-        raise UserError(f"{videos} has no videos. Give a video, a folder of them, or a .txt file of paths.")
+    urls, ignored = listed.videos, listed.ignored
     method = VideoGrounder(**settings).scorer.method  # a wrong setting shows here, and downloads happen once
     _claim(out)
     names = (re.sub(r"[^\w-]+", "_", posixpath.basename(url))[:60] for url in urls)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from vog import files
 from vog.errors import UserError
 from vog.ground.linking import link
 from vog.ground.trained import Trained, open_run
@@ -19,6 +18,7 @@ from vog.ground.zero_shot import ZeroShot
 from vog.language.frames import Frame, Span
 from vog.language.labeller import load_labeller
 from vog.video.decode import Video
+from vog.video.sources import open_video
 
 KEPT_WINDOWS = 6
 MIN_WINDOW = 0.1
@@ -70,7 +70,7 @@ class VideoGrounder:
         sentences = [sentences] if isinstance(sentences, str) else list(sentences)
         labelled = zip(sentences, self.labeller.label(sentences), strict=True)
         queries = [(sentence, query) for sentence, frames in labelled for query in frames]
-        video = video if isinstance(video, Video) else Video(files.absolute(video))
+        video = open_video(video)
         start, end = video.span(start, end)
         edges = np.linspace(start, end, max(1, round((end - start) / self.window)) + 1)
 

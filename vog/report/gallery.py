@@ -129,10 +129,10 @@ def _pictures(store: Store, clip: Clip, frames: list[int], size: tuple[int, int]
     if EXTRACTOR.items() <= store.layout.extractor.items():
         return [render(clip.id, frame, size[1]).resize(size) for frame in frames]
     if clip.video:
-        from vog.video.decode import Video
+        from vog.video.sources import open_video
 
         try:
-            video = Video(clip.video)
+            video = open_video(clip.video)
             return list(video.read(video.frame_at(np.array(clip.times)[frames]), size))
         except UserError as error:
             log.warning("Clip %s is drawn on blank frames: %s", clip.id, error)

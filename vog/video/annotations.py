@@ -1,14 +1,12 @@
 """The annotations file: JSON Lines, with a line per sentence. Lines that share an `id` share a clip."""
 
-import posixpath
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from vog import documents, files
 from vog.data.schema import SPLITS
 from vog.errors import UserError
+from vog.video.sources import resolve
 
 MAX_NUMBER = 1e9
 
@@ -97,20 +95,6 @@ def _checked(record: Any, keys: dict[str, tuple], required: list[str], where: st
         if len(record.keys() & choice.split(" or ")) != 1:
             raise UserError(f"{where}: give exactly one {choice}.")
     return record
-
-
-@contextmanager
-def blaming(where: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{where}: {error}") from None
-
-
-def resolve(path: str, listed_in: str) -> str:
-    """A path that a file names is relative to that file. A backslash is Windows' separator."""
-    folder, path = posixpath.dirname(files.absolute(listed_in)), path.strip().replace("\\", "/")
-    return files.absolute(posixpath.join(folder, path) if files.is_local(path) else path)
 
 
 def read_annotations(url: str) -> list[AnnotatedClip]:

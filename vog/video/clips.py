@@ -7,6 +7,7 @@ import numpy as np
 from vog.data.schema import Clip
 from vog.video.annotations import AnnotatedClip, Box
 from vog.video.decode import BadVideo, Video
+from vog.video.sources import open_video
 
 
 @dataclass
@@ -21,7 +22,7 @@ class SampledClip:
 def sample_clips(clips: list[AnnotatedClip], frames: int) -> dict[str, SampledClip | str]:
     """Each clip of one video by its id, or why it cannot be read."""
     try:
-        video = Video(clips[0].video)
+        video = open_video(clips[0].video)
     except BadVideo as error:
         return {clip.id: str(error) for clip in clips}
     sampled: dict[str, SampledClip | str] = {}

@@ -15,10 +15,11 @@ from vog.runtime import ray_session
 from vog.video.actors import run_on_actors
 from vog.video.annotations import AnnotatedClip, read_annotations
 from vog.video.clips import SampledClip, sample_clips
-from vog.video.decode import BadVideo, Video
+from vog.video.decode import BadVideo
 from vog.video.embeddings import embed_queries
 from vog.video.extractor import DETECTOR, ENCODER, Extractor, describe
 from vog.video.queries import make_queries
+from vog.video.sources import open_video
 
 SHARD_CLIPS = 16  # also the most work that an actor loses when it is stopped
 
@@ -28,12 +29,12 @@ class _ShardMaker:
         self.writer, self.extract = writer, Extractor(writer.layout)
 
     def __call__(self, clips: list[dict]) -> dict[str, str]:
-        failures, open_video = {}, cache(Video)
+        failures, opened = {}, cache(open_video)
 
         def extracted() -> Iterator[tuple[str, str, Features]]:
             for clip in clips:
                 try:
-                    pictures = list(open_video(clip["video"]).read(clip["frames"]))
+                    pictures = list(opened(clip["video"]).read(clip["frames"]))
                 except BadVideo as error:
                     failures[clip["id"]] = str(error)
                 else:

@@ -1,10 +1,11 @@
 """Turn annotated sentences into queries: one for each verb, with the boxes on its roles."""
 
 from vog.data.schema import Query
+from vog.documents import blaming
 from vog.language.frames import Frame, Mention, find_phrase, find_role, make_roles
 from vog.language.labeller import Labeller, check_sentence
 from vog.language.written import plain
-from vog.video.annotations import AnnotatedClip, Box, Sentence, blaming
+from vog.video.annotations import AnnotatedClip, Box, Sentence
 from vog.video.clips import SampledClip
 
 
