@@ -78,7 +78,9 @@ def test_it_learns_what_the_encoder_cannot_see(tmp_path, sign, way):
     bank, rows = fitted(store), store.rows("test")[:2]  # one of each sentence
     visual = {name: torch.from_numpy(x).float() for name, x in gather(store, np.stack([rows, rows])).items()}
     boxes = visual["boxes"] / torch.tensor([160, 120] * 2)
-    descriptions = bank.describe(Detections(visual["features"]), visual["segments"], boxes, None)
+    descriptions = bank.describe(
+        Detections(visual["features"], len(bank.actor)), visual["segments"], boxes, None
+    )
     verdicts = bank(descriptions, torch.from_numpy(store.texts.sentences[rows]).float())
     assert verdicts.argmax(1).tolist() == [0, 1]
 
@@ -89,13 +91,19 @@ def test_a_description_ignores_other_clips_blank_frames_and_a_mirror(store):
     features, segments, boxes = batch.features.float(), batch.segments.float(), batch.positions[..., :4]
     valid = batch.valid.clone()
     valid[:, :, 1] = False
-    whole = bank.describe(Detections(features), segments, boxes, valid)
+    whole = bank.describe(Detections(features, len(bank.actor)), segments, boxes, valid)
     features[:, :, 1], boxes[:, :, 1] = 7, 0
     mirrored = boxes[..., [2, 1, 0, 3]] * torch.tensor([-1, 1, -1, 1])
-    alone = bank.describe(Detections(features[:, 2:3]), segments[:, 2:3], mirrored[:, 2:3], valid[:, 2:3])
+    alone = bank.describe(
+        Detections(features[:, 2:3], len(bank.actor)), segments[:, 2:3], mirrored[:, 2:3], valid[:, 2:3]
+    )
     torch.testing.assert_close(alone, whole[:, 2:3], atol=1e-4, rtol=0)
     assert whole[..., -TRACK_WIDTH:].any()
-    assert bank.describe(Detections(features), segments, boxes, torch.zeros_like(valid)).isfinite().all()
+    assert (
+        bank.describe(Detections(features, len(bank.actor)), segments, boxes, torch.zeros_like(valid))
+        .isfinite()
+        .all()
+    )
 
 
 @pytest.mark.parametrize("size", [1, 10, 100])

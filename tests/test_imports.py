@@ -18,6 +18,7 @@ LAYERS = [
     "recipes",
     "data",
     "language model device synth",
+    "perception",
     "run video",
     "evaluation",
     "training",

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc returns large blocks to the kernel, and every step then pays a page fault for each 4 KB."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
@@ -36,7 +36,7 @@ class Device:
         self.bf16 = precision == "bf16" or (precision == "auto" and has_bf16)
         self.readers = 6 if self.is_cuda else 1  # on a CPU, they would take cores from the model
         self._streams = threading.local()
-        _keep_freed_memory()
+        keep_freed_memory()
 
     def autocast(self) -> torch.autocast:
         # CUDA graphs cannot hold autocast's cache.

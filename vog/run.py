@@ -66,10 +66,8 @@ class Run:
         # An untrained verb score would vote at random. Only the authors' models have one all the same.
         strategy = self.config.data.strategy
         verb_score = strategy == "sep" or (self.config.released and not is_joined(strategy))
-        widths = self.layout.proposal_width, self.layout.segment_width
-        return Grounder(
-            replace(self.config.model, prior=self.has_prior), len(self.vocabulary), *widths, verb_score
-        )
+        config = replace(self.config.model, prior=self.has_prior)
+        return Grounder(config, len(self.vocabulary), self.layout, verb_score)
 
     def collator(self, store: Store, strategy: str | None = None, static: bool = False) -> Collator:
         strategy = strategy or self.config.data.strategy

@@ -43,10 +43,10 @@ def _track(boxes: Tensor, shares: Tensor) -> Tensor:
 
 
 class Bank(nn.Module):
-    def __init__(self, size: int, proposal_width: int, segment_width: int) -> None:
+    def __init__(self, size: int, phrase_width: int, segment_width: int) -> None:
         super().__init__()
-        self.widths = [segment_width, proposal_width - 2, TRACK_WIDTH]
-        self.actor = _fixed(proposal_width - 2)  # the noun that the training sentences begin with, on average
+        self.widths = [segment_width, phrase_width, TRACK_WIDTH]
+        self.actor = _fixed(phrase_width)  # the noun that the training sentences begin with, on average
         self.weight, self.bias = _fixed(segment_width, sum(self.widths)), _fixed(segment_width)
         self.sentences, self.log_shares = _fixed(size, segment_width), _fixed(size, value=-math.log(size))
 

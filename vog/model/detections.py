@@ -1,17 +1,52 @@
-"""The open-vocabulary detector's own score of stored proposals, for any noun."""
+"""How a region's feature is packed, and the detector's own score of it for any phrase.
 
+A feature is the region's look, if the extractor keeps one, then OWL-ViT's class embedding, then the shift and
+the scale of its logit. No other file knows that. Axes: P regions, K phrases, E the width of a phrase.
+"""
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vog.data.schema import Layout
+
+
+def pack(embeddings: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
+    """The detector's part of features. Entries near 1 suit the layers that are trained on them."""
+    return torch.cat([F.normalize(embeddings, dim=-1) * embeddings.shape[-1] ** 0.5, shift, scale], -1)
+
+
+def with_looks(features: Tensor, looks: Tensor) -> Tensor:
+    return torch.cat([F.normalize(looks, dim=-1) * looks.shape[-1] ** 0.5, features], -1)
+
+
+def feature_width(phrase: int, look: int) -> int:
+    return look + phrase + 2
+
+
+def phrase_width(layout: Layout) -> int:
+    return layout.proposal_width - feature_width(
+        0, layout.segment_width * layout.extractor.get("looks", False)
+    )
+
+
+def appearance(features: np.ndarray, layout: Layout) -> np.ndarray:
+    """What tells one object from another: its look, or where there is none, its class."""
+    look = layout.proposal_width - feature_width(phrase_width(layout), 0)
+    return features[..., : look or -2]
+
 
 class Detections:
-    def __init__(self, features: Tensor) -> None:
-        """`features` [B, C, F, P, D] are class embeddings, then each logit's shift and scale."""
-        self.embeddings = F.normalize(features[..., :-2], dim=-1)
-        self.shift, self.scale = features[:, None, ..., -2], features[:, None, ..., -1]
+    def __init__(self, features: Tensor, width: int) -> None:
+        """`features` [..., P, D] are scored for phrases of that `width`."""
+        self.looks, embeddings, self.shift, self.scale = features.tensor_split([-2 - width, -2, -1], -1)
+        self.embeddings = F.normalize(embeddings, dim=-1)
 
-    def log_scores(self, nouns: Tensor) -> Tensor:
-        """[B, K, C, F, P] for unit `nouns` [B, K, D - 2]."""
-        cosines = torch.einsum("bcfpd,bkd->bkcfp", self.embeddings, nouns)
-        return F.logsigmoid((cosines + self.shift) * self.scale)
+    def logits(self, phrases: Tensor) -> Tensor:
+        """[..., K, P] for unit `phrases` [..., K, E]."""
+        return (phrases @ self.embeddings.mT + self.shift.mT) * self.scale.mT
+
+    def log_scores(self, phrases: Tensor) -> Tensor:
+        """[B, K, C, F, P] for features [B, C, F, P, D] and `phrases` [B, K, E]."""
+        return F.logsigmoid(self.logits(phrases[:, None, None])).movedim(3, 1)

@@ -12,8 +12,10 @@ from torch import Tensor, nn
 
 from vog.config import ModelConfig
 from vog.data.batch import Batch
+from vog.data.schema import Layout
 from vog.data.strategies import is_joined, to_clips, to_frames, to_scenes
 from vog.data.vocabulary import ROLE_NAMES
+from vog.model.detections import phrase_width
 from vog.model.lstm import run_bilstm
 from vog.model.ops import Linear, dropout, linear, recomputed, take
 from vog.model.prior import Prior
@@ -81,15 +83,13 @@ class RoleEncoder(nn.Module):
 
 
 class Grounder(nn.Module):
-    def __init__(
-        self, config: ModelConfig, words: int, proposal_width: int, segment_width: int, verb_score: bool
-    ) -> None:
+    def __init__(self, config: ModelConfig, words: int, layout: Layout, verb_score: bool) -> None:
         super().__init__()
         object_width = config.proposal_width + config.segment_width
         pair_width = object_width + config.role_width
         self.language = RoleEncoder(config, words)
-        self.proposal = Linear(proposal_width, config.proposal_width)
-        self.segment = Linear(segment_width, config.segment_width)
+        self.proposal = Linear(layout.proposal_width, config.proposal_width)
+        self.segment = Linear(layout.segment_width, config.segment_width)
         self.objects = (
             ObjectTransformer(object_width, config.objects, config.rotary) if config.objects.layers else None
         )
@@ -103,7 +103,9 @@ class Grounder(nn.Module):
             else None
         )
         self.prior = (
-            Prior(proposal_width, segment_width, config.role_width, config.bank) if config.prior else None
+            Prior(phrase_width(layout), layout.segment_width, config.role_width, config.bank)
+            if config.prior
+            else None
         )
         if config.quick_start:
             self._quick_start()

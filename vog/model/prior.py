@@ -14,10 +14,10 @@ from vog.model.ops import Linear
 
 
 class Prior(nn.Module):
-    def __init__(self, proposal_width: int, segment_width: int, role_width: int, bank: int) -> None:
+    def __init__(self, phrase_width: int, segment_width: int, role_width: int, bank: int) -> None:
         super().__init__()
-        self.text = Linear(segment_width + proposal_width - 2, role_width)
-        self.bank = Bank(bank, proposal_width, segment_width) if bank else None
+        self.text = Linear(segment_width + phrase_width, role_width)
+        self.bank = Bank(bank, phrase_width, segment_width) if bank else None
         # Of noun, clause and area, and then of the bank's verdict and height, which start in their place.
         self.mix = nn.Parameter(torch.tensor([1.0, 0, 0, 2.5, 1] if bank else [1.0, 1, 0.25]))
 
@@ -37,7 +37,7 @@ class Prior(nn.Module):
         sides = (batch.positions[..., 2:4] - batch.positions[..., :2])[query]
         # The cosines that matter differ in the third digit, which bf16 would lose.
         with torch.autocast(features.device.type, enabled=False):
-            found = Detections(features)
+            found = Detections(features, nouns.shape[-1])
             clause = torch.einsum("bcfs,bs->bcf", F.normalize(segments, dim=-1), clauses)[query, ..., None]
             terms = [
                 found.log_scores(nouns)[query, slot],

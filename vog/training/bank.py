@@ -31,5 +31,6 @@ def fit_bank(bank: Bank, config: Config, store: Store) -> None:
         features, segments, boxes, valid = (
             torch.from_numpy(visual[name]) for name in ("features", "segments", "boxes", "valid")
         )
-        descriptions.append(bank.describe(Detections(features.float()), segments.float(), boxes, valid)[:, 0])
+        found = Detections(features.float(), len(bank.actor))
+        descriptions.append(bank.describe(found, segments.float(), boxes, valid)[:, 0])
     bank.fit(torch.cat(descriptions), torch.from_numpy(texts.sentences[queries]))

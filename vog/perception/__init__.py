@@ -1,0 +1,1 @@
+"""From a picture to its regions, and from text to vectors that score them."""

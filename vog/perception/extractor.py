@@ -1,0 +1,118 @@
+"""Regions of pictures, which never depend on a sentence, and embeddings of text to match them."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from PIL import Image
+
+from vog.data.boxes import iou
+from vog.data.schema import Features, Layout
+from vog.data.texts import Embeddings
+from vog.device import keep_freed_memory
+from vog.model.detections import Detections, appearance, with_looks
+from vog.perception.encoders import PatchEncoder
+from vog.perception.owlvit import OwlVit
+from vog.perception.parts import Detector, Encoder, Regions
+from vog.perception.products import best_device
+from vog.perception.settings import Settings, describe
+
+BATCH_PICTURES = {"cpu": 1, "cuda": 16}
+
+
+def suppress(boxes: np.ndarray, scores: np.ndarray, most: int, overlap: float) -> list[int]:
+    """The best boxes, best first, leaving out each that overlaps a better one."""
+    order = np.argsort(-scores, kind="stable")
+    kept: list[int] = []
+    while len(order) and len(kept) < most:
+        best, order = order[0], order[1:]
+        kept.append(int(best))
+        order = order[iou(boxes[best], boxes[order]) <= overlap]
+    return kept
+
+
+def stack(frames: Sequence[Regions], layout: Layout) -> Features:
+    """A clip's record: each frame's regions, padded with zeros."""
+
+    def padded(name: str) -> np.ndarray:
+        parts = [getattr(regions, name) for regions in frames]
+        out = np.zeros((len(parts), layout.proposals, *parts[0].shape[1:]), parts[0].dtype)
+        for row, part in zip(out, parts, strict=True):
+            row[: len(part)] = part
+        return out
+
+    segments = np.stack([regions.segment for regions in frames])
+    counts = np.array([len(regions.boxes) for regions in frames], np.int32)
+    return Features(padded("features"), segments, padded("boxes"), padded("scores"), counts)
+
+
+class Extractor:
+    """Makes features of a `layout`: a store's, a run's, or by default today's."""
+
+    def __init__(self, layout: Layout | None = None) -> None:
+        self.layout = layout or describe(1)
+        self.settings = settings = Settings.of(self.layout)
+        detector, encoder = settings.models()
+        self.detector: Detector = OwlVit(detector, settings.quick, settings.patches)
+        self.encoder: Encoder = PatchEncoder(encoder, settings.quick)
+        keep_freed_memory()
+
+    def __call__(self, pictures: Sequence[Image.Image]) -> Features:
+        # A still, or a short clip, repeats frames.
+        is_new = [at == 0 or picture != pictures[at - 1] for at, picture in enumerate(pictures)]
+        distinct = [picture for picture, new in zip(pictures, is_new, strict=True) if new]
+        size = BATCH_PICTURES[best_device().type]
+        found = [one for at in range(0, len(distinct), size) for one in self._look(distinct[at : at + size])]
+        return stack([found[place] for place in np.cumsum(is_new) - 1], self.layout)
+
+    def regions(self, picture: Image.Image) -> Regions:
+        return self._look([picture])[0]
+
+    def embed(self, texts: Sequence[tuple[str, str]]) -> Embeddings:
+        """Texts by kind: a "clause" goes to the encoder, and a "noun" or a noun phrase to the detector."""
+        found: Embeddings = {}
+        if clauses := [key for key in texts if key[0] == "clause"]:
+            found.update(zip(clauses, self.encoder.embed_texts([text for _, text in clauses]), strict=True))
+        if nouns := [key for key in texts if key[0] != "clause"]:
+            asked = ["person" if re.fullmatch(self.settings.as_person, noun) else noun for _, noun in nouns]
+            found.update(zip(nouns, self._embed_nouns(asked), strict=True))
+        return {key: vector.astype(np.float16) for key, vector in found.items()}
+
+    def probabilities(self, features: np.ndarray, phrases: np.ndarray) -> np.ndarray:
+        """The bare detector's scores [..., K, N] of features [..., N, D] for embedded phrases [K, width]."""
+        found = Detections(torch.tensor(features).float(), phrases.shape[-1])
+        return found.logits(torch.tensor(phrases).float()).sigmoid().numpy()
+
+    def _embed_nouns(self, nouns: Sequence[str]) -> np.ndarray:
+        return self.detector.embed_texts([self.settings.prompt + noun for noun in nouns])
+
+    @cached_property
+    def _common_nouns(self) -> np.ndarray:
+        return self._embed_nouns(self.settings.nouns.split())
+
+    def _look(self, pictures: Sequence[Image.Image]) -> list[Regions]:
+        kept = [self._keep(*found) for found in zip(*self.detector.detect(pictures), strict=True)]
+        shares = [
+            np.vstack([(0, 0, 1, 1), boxes / (picture.size * 2)])[: None if self.settings.looks else 1]
+            for picture, (boxes, _, _) in zip(pictures, kept, strict=True)
+        ]
+        regions = []
+        for (boxes, features, scores), views in zip(
+            kept, self.encoder.embed_regions(pictures, shares), strict=True
+        ):
+            if self.settings.looks:
+                features = with_looks(torch.from_numpy(features), torch.from_numpy(views[1:])).numpy()
+            segment = (views[0] * len(views[0]) ** 0.5).astype(np.float16)
+            features = features.astype(np.float16)
+            regions.append(Regions(boxes, features, appearance(features, self.layout), scores, segment))
+        return regions
+
+    def _keep(self, boxes: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        scores = self.probabilities(features, self._common_nouns).max(0)
+        real = np.flatnonzero(
+            (scores >= self.settings.min_score) & (boxes[:, 2:] - boxes[:, :2] >= 1).all(-1)
+        )
+        kept = real[suppress(boxes[real], scores[real], self.layout.proposals, self.settings.max_overlap)]
+        return boxes[kept], features[kept], scores[kept]

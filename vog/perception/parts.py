@@ -1,0 +1,38 @@
+"""What the extractor asks of its two networks, and what it makes of a picture.
+
+B is pictures, N regions, K texts, D a feature's width and S the encoder's.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from PIL import Image
+
+
+class Detector(Protocol):
+    def detect(self, pictures: Sequence[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
+        """Of pictures of one size: boxes [B, N, 4] in pixels, and packed features [B, N, D]."""
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors [K, width] that score those features."""
+
+
+class Encoder(Protocol):
+    def embed_regions(self, pictures: Sequence[Image.Image], boxes: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """For each picture, unit vectors [N, S] of its boxes [N, 4], given as shares of its sides."""
+
+    def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors [K, S] of the same space."""
+
+
+@dataclass
+class Regions:
+    """All that is kept of one picture, likeliest object first. None of it depends on a sentence."""
+
+    boxes: np.ndarray  # [N, 4] float32, in pixels
+    features: np.ndarray  # [N, D] float16
+    looks: np.ndarray  # [N, width] the part of the features that tells one object from another
+    scores: np.ndarray  # [N] how well each fits any common noun
+    segment: np.ndarray  # [S] float16, the encoder's view of the whole picture
