@@ -14,7 +14,7 @@ from vog.asrl.features import SETTINGS
 from vog.asrl.release import CAPTIONS
 from vog.data.gather import gather
 from vog.errors import UserError
-from vog.language.parse import offsets, tokenize
+from vog.language.words import offsets, tokenize
 
 MAN, BALL = [100, 100, 200, 400], [300, 200, 360, 240]
 
@@ -50,7 +50,7 @@ def entities_file(folder, segments):
 
 def test_alignment_agrees_with_spacy_where_that_works():
     sentence, tokens = "A man's ice-cream can't melt", ["a", "man", "'s", "ice-cream", "ca", "n't", "melt"]
-    words = [token.text for token in tokenize(sentence)]
+    words = tokenize(sentence)
     places = offsets(sentence, words)
     theirs = Alignment.from_strings(tokens, words).x2y
     for i, (start, end) in enumerate(align(tokens, sentence)):

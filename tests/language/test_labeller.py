@@ -8,8 +8,10 @@ from vog.cli import main
 from vog.data.schema import MAIN_ROLES
 from vog.errors import UserError
 from vog.language import load_labeller
-from vog.language.frames import Mention, find_phrase, find_role, make_roles
+from vog.language.clauses import Mention, find_phrase, find_role, make_roles
+from vog.language.dictionary import dictionary
 from vog.language.propbank import read_examples, span_f1
+from vog.language.words import tokenize
 from vog.language.written import plain
 
 TABLE_1 = (
@@ -17,7 +19,7 @@ TABLE_1 = (
 )
 
 
-def frames_of(sentence, labeller="rules"):
+def clauses_of(sentence, labeller="rules"):
     return load_labeller(labeller).label([sentence])[0]
 
 
@@ -60,7 +62,7 @@ def test_the_appendix_s_sentence_gives_its_three_queries(capsys):
     ],
 )
 def test_constructions(sentence, expected):
-    assert expected in map(str, frames_of(sentence))
+    assert expected in map(str, clauses_of(sentence))
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def test_constructions(sentence, expected):
     ],
 )
 def test_lemmas(sentence, verb, heads):
-    [frame] = frames_of(sentence)
+    [frame] = clauses_of(sentence)
     assert (frame.verb, [span.head for span in frame.spans if span.head]) == (verb, heads)
 
 
@@ -91,7 +93,7 @@ def test_lemmas(sentence, verb, heads):
 )
 def test_bad_sentences_are_refused(sentence, cause):
     with pytest.raises(UserError, match=cause):
-        frames_of(sentence)
+        clauses_of(sentence)
 
 
 WORDS = ["a", "man", "İs", "DOG", "kicking", "throws", "and", "in", "that", "can't", "\u201c", ".", "\n", " "]
@@ -100,8 +102,8 @@ WORDS = ["a", "man", "İs", "DOG", "kicking", "throws", "and", "in", "that", "ca
 @given(st.lists(st.sampled_from(WORDS) | st.text(st.characters(exclude_characters="["), max_size=4)))
 def test_any_text_gives_ordered_spans_of_itself(words):
     sentence = " ".join(words).encode(errors="ignore").decode()
-    assume(any(map(str.isalnum, sentence)))
-    frames = frames_of(sentence)
+    assume(any(map(str.isalnum, sentence)) and dictionary().is_english(tokenize(sentence)))
+    frames = clauses_of(sentence)
     assert frames
     for frame in frames:
         edges = [edge for span in frame.spans for edge in (span.start, span.end)]
@@ -117,7 +119,7 @@ def test_plain_removes_markup():
 def boxed(sentence, *phrases, **options):
     """Each phrase's box is in the frame of its number."""
     mentions = [Mention(*find_phrase(sentence, text), [[0, 0, 1, 1]], [n]) for n, text in enumerate(phrases)]
-    queries, unused = make_roles(frames_of(sentence), mentions, **options)
+    queries, unused = make_roles(clauses_of(sentence), mentions, **options)
     return [{role.name: role.frames for role in roles if role.boxes} for roles in queries], len(unused)
 
 
@@ -131,10 +133,10 @@ def test_a_role_takes_its_head_s_box_and_a_clause_takes_none():
 
 
 def test_a_box_for_a_role_reaches_every_verb_of_that_noun():
-    frames = frames_of("A man falls and drops a cup.")
+    frames = clauses_of("A man falls and drops a cup.")
     queries, _ = make_roles(frames, [Mention(*find_role(frames, "arg0"), [[0, 0, 1, 1]], [0])])
     assert [[role.lemmas for role in roles if role.boxes] for roles in queries] == [[["man"]], [["man"]]]
-    assert find_role(frames_of("A man falls."), "ARG0") == (2, 3)
+    assert find_role(clauses_of("A man falls."), "ARG0") == (2, 3)
     with pytest.raises(UserError, match="no role 'ARG2'"):
         find_role(frames, "ARG2")
 
@@ -144,10 +146,10 @@ def test_allennlp_predictions_replace_the_rules(tmp_path):
     record = {"words": [" ", "The", "dog", "here", "is", "running"], "verbs": verbs}
     path = tmp_path / "predictions.jsonl"
     path.write_text(json.dumps(record))
-    [frame] = frames_of("The  dog here is running", str(path))
+    [frame] = clauses_of("The  dog here is running", str(path))
     assert (str(frame), frame.verb) == ("[ARG3: The  dog] [V: running]", "run")
     with pytest.raises(UserError, match="no prediction for 'A cat'"):
-        frames_of("A cat", str(path))
+        clauses_of("A cat", str(path))
     (tmp_path / "short.jsonl").write_text(json.dumps(record | {"words": ["The"]}))
     with pytest.raises(UserError, match=r"line 1.*one tag for each"):
         load_labeller(str(tmp_path / "short.jsonl"))

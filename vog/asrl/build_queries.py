@@ -15,7 +15,7 @@ from vog.asrl.build_sources import Segment, find_mentions
 from vog.data.schema import Query, Role
 from vog.errors import UserError
 from vog.language import check_sentence, load_labeller
-from vog.language.frames import Frame, make_roles
+from vog.language.clauses import Clause, make_roles
 from vog.language.written import plain
 from vog.runtime import ray_session
 
@@ -32,7 +32,7 @@ class Labelled:
     notes: dict[str, Any] = field(default_factory=dict)
 
 
-def _result(segment: Segment, frames: list[Frame]) -> dict[str, Any]:
+def _result(segment: Segment, frames: list[Clause]) -> dict[str, Any]:
     mentions, lost = find_mentions(segment)
     by_verb, unused = make_roles([frame for frame in frames if not frame.fallback], mentions, as_paper=True)
     result = {"id": segment.id, "aligned": len(mentions), "lost": lost, "unused": len(unused)}

@@ -12,7 +12,7 @@ from typing import Any
 from vog import documents
 from vog.asrl.release import FRAMES
 from vog.errors import UserError
-from vog.language.frames import Mention
+from vog.language.clauses import Mention
 
 SAME_CAPTION = 0.8  # the share of letters below which Entities describes some other sentence
 

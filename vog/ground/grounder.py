@@ -15,7 +15,7 @@ from vog.ground.linking import link
 from vog.ground.trained import Trained, open_run
 from vog.ground.window import Window
 from vog.ground.zero_shot import ZeroShot
-from vog.language.frames import Frame, Span
+from vog.language.clauses import Clause, Span
 from vog.language.labeller import load_labeller
 from vog.video.decode import Video
 from vog.video.sources import open_video
@@ -107,7 +107,7 @@ class VideoGrounder:
             del self._windows[next(iter(self._windows))]
         return window
 
-    def _ground(self, window: Window, query: Frame) -> list[tuple[Span, int, dict[str, Any]]]:
+    def _ground(self, window: Window, query: Clause) -> list[tuple[Span, int, dict[str, Any]]]:
         """Each box that was found, with its role and its frame's place in the window."""
         roles = [span for span in query.spans if is_groundable(span)]
         if not roles or not window.valid.any():
@@ -127,7 +127,7 @@ class VideoGrounder:
         ]
 
 
-def _describe(sentence: str, query: Frame, boxes: dict[Span, dict]) -> dict[str, Any]:
+def _describe(sentence: str, query: Clause, boxes: dict[Span, dict]) -> dict[str, Any]:
     document: dict[str, Any] = {"sentence": sentence} | query.to_json()
     for role, span in zip(document["roles"], query.spans, strict=True):
         role.update(groundable=is_groundable(span), found=bool(boxes[span]), boxes=list(boxes[span].values()))

@@ -14,7 +14,7 @@ from vog.errors import UserError
 from vog.evaluation.predict import threshold_of
 from vog.ground.window import Window
 from vog.ground.zero_shot import ZeroShot
-from vog.language.frames import Frame, Span, make_roles
+from vog.language.clauses import Clause, Span, make_roles
 from vog.run import Run
 from vog.video.extractor import Extractor, describe
 
@@ -51,7 +51,7 @@ class Trained:
         self.zero_shot = ZeroShot(frames, threshold, self.extractor)
 
     @torch.inference_mode()
-    def __call__(self, window: Window, query: Frame, roles: list[Span]) -> np.ndarray:
+    def __call__(self, window: Window, query: Clause, roles: list[Span]) -> np.ndarray:
         strategy, released = self.run.config.data.strategy, self.run.config.released
         words = word_ids(self.run.vocabulary, [word for span in query.spans for word in span.words], released)
         # One group of one clip.

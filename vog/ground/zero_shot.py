@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from vog.ground.window import Window
-from vog.language.frames import Frame, Span
+from vog.language.clauses import Clause, Span
 from vog.video.extractor import Extractor, describe, suppress
 from vog.video.nouns import PEOPLE
 
@@ -30,7 +30,7 @@ class ZeroShot:
         self.extractor = extractor or Extractor(describe(10 if frames is None else frames, PROPOSALS))
         self.threshold = THRESHOLD if threshold is None else threshold
 
-    def __call__(self, window: Window, query: Frame, roles: list[Span]) -> np.ndarray:
+    def __call__(self, window: Window, query: Clause, roles: list[Span]) -> np.ndarray:
         # Who acts shows in the whole clause. The other roles have only their own words.
         clause = " ".join(span.text for span in query.spans)
         return np.stack(

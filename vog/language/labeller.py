@@ -1,85 +1,113 @@
-"""Sentences in, frames out. Labellers differ only in how they find a predicate's arguments."""
+"""Sentences in, readings out. Labellers differ only in how they find a verb's arguments."""
 
+import os
 import re
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
-
-from spacy.tokens import Doc, Token
+from typing import NamedTuple
 
 from vog import documents, files
 from vog.errors import UserError
 from vog.language import lexicon, rules
 from vog.language.bio import VERB_ROLES, Argument, arguments, check_tags
-from vog.language.frames import Frame, Span
-from vog.language.parse import from_words, is_verb, lemma, offsets, parse, tokenize
+from vog.language.clauses import Clause, Reading, Span
+from vog.language.dictionary import dictionary
 from vog.language.propbank import Example, check_words
+from vog.language.repairs import repair
+from vog.language.things import Things
+from vog.language.tree import Word, grow
+from vog.language.words import offsets, sentence_starts, tokenize
 from vog.language.written import read_written
 
 MAX_CHARACTERS = 2000
 
 
 def check_sentence(sentence: str) -> None:
-    """Refuses what `label` would refuse, so that a reader of many sentences can name the line."""
+    """Refuses what `parse` would refuse, so that a reader of many sentences can name the line."""
     if len(sentence) > MAX_CHARACTERS:
         raise UserError(
             f"A sentence has {len(sentence)} characters; the limit is {MAX_CHARACTERS}. Split it."
         )
     if re.search("[\ud800-\udfff]", sentence):
         raise UserError(f"The sentence {sentence!r} is not valid Unicode. Give it as UTF-8.")
-    if not any(letter.isalnum() for letter in read_written(sentence)[0]):
+    text = read_written(sentence)[0]
+    if not any(map(str.isalnum, text)):
         raise UserError(f"The sentence {sentence!r} is empty. Describe what to find: 'a man throws a ball'.")
+    if not dictionary().is_english(tokenize(text)):
+        raise UserError(f"The sentence {sentence!r} does not seem to be English. Only English is read.")
+
+
+class Unparsed(NamedTuple):
+    words: list[str]
+    starts: list[int]  # of the stretches that are parsed apart
+    verbs: list[int] | None  # if they are known without a parse
 
 
 class Labeller:
-    """Rules over spaCy's parse."""
+    """Rules over a dependency parse."""
 
-    def label(self, sentences: Sequence[str]) -> list[list[Frame]]:
-        """At least one frame for each sentence."""
+    def parse(self, sentences: Sequence[str]) -> list[Reading]:
+        """The things and clauses of each sentence."""
         for sentence in sentences:
             check_sentence(sentence)
         written = [read_written(sentence) for sentence in sentences]
-        read = [_read_marked(text, roles) if roles else self.read(text) for text, roles in written]
-        docs = parse([doc for doc, _ in read], [verbs for _, verbs in read])
+        inputs = [_cut_at_roles(text, roles) if roles else self.split(text) for text, roles in written]
+        trees = _grow_trees(inputs)
         predicates = [
-            [] if roles else [verb for verb in _verbs(doc) if known is None] + (known or [])
-            for doc, (_, known), (_, roles) in zip(docs, read, written, strict=True)
+            [] if roles else _verbs(tree) if given.verbs is None else given.verbs
+            for tree, given, (_, roles) in zip(trees, inputs, written, strict=True)
         ]
-        tagged = iter(self.tag(docs, predicates))
-        labelled = []
-        for (text, roles), doc, verbs in zip(written, docs, predicates, strict=True):
+        tagged = iter(self.tag([given.words for given in inputs], trees, predicates))
+        readings = []
+        for sentence, (text, roles), given, tree, verbs in zip(
+            sentences, written, inputs, trees, predicates, strict=True
+        ):
+            things = Things(text, tree, offsets(text, given.words))
             if roles:
-                spans = [Argument(role, *_covering(text, doc, start, end)) for role, start, end in roles]
-                verb = next((span.start for span in spans if span.role == "V"), None)
-                labelled.append([_frame(text, doc, verb, spans)])
+                spans = [Argument(role, *_covering(things.places, start, end)) for role, start, end in roles]
+                clauses = [_clause(things, tree[given.verbs[0]] if given.verbs else None, spans)]
             else:
-                found = {verb: next(tagged) for verb in verbs}
-                labelled.append([frame for part in _parts(doc) for frame in _choose(text, doc, part, found)])
-        return labelled
+                found = {tree[verb]: next(tagged) for verb in verbs}
+                parts = (tree[start:end] for start, end in pairwise([*given.starts, len(tree)]))
+                clauses = [clause for part in parts for clause in _choose(things, part, found)]
+            readings.append(Reading(sentence, things.describe(), tuple(clauses)))
+        return readings
+
+    def label(self, sentences: Sequence[str]) -> list[list[Clause]]:
+        """At least one clause for each sentence."""
+        return [list(reading.clauses) for reading in self.parse(sentences)]
 
     def predict(self, examples: Sequence[Example]) -> list[list[Argument]]:
         """The arguments of given predicates in given words."""
-        predicates = [example.predicates for example in examples]
-        return self.tag(parse([from_words(example.words) for example in examples], predicates), predicates)
+        trees = _grow_trees([Unparsed(example.words, [0], example.predicates) for example in examples])
+        return self.tag([one.words for one in examples], trees, [one.predicates for one in examples])
 
-    def read(self, sentence: str) -> tuple[Doc, list[int] | None]:
-        """The words, and the verbs if they are known without a parse."""
-        return tokenize(sentence), None
+    def split(self, sentence: str) -> Unparsed:
+        words = tokenize(sentence)
+        return Unparsed(words, sentence_starts(words), None)
 
-    def tag(self, docs: Sequence[Doc], predicates: Sequence[Sequence[int]]) -> list[list[Argument]]:
-        return [rules.arguments(doc[i]) for doc, verbs in zip(docs, predicates, strict=True) for i in verbs]
+    def tag(
+        self, texts: list[list[str]], trees: list[list[Word]], predicates: list[list[int]]
+    ) -> list[list[Argument]]:
+        """The arguments of each predicate of each text, in one flat list."""
+        return [
+            rules.arguments(tree[i]) for tree, verbs in zip(trees, predicates, strict=True) for i in verbs
+        ]
 
 
 class TrainedLabeller(Labeller):
-    """A folder that `vog roles train` saved. spaCy still finds the verbs, heads and lemmas."""
+    """A folder that `vog roles train` saved. The parser still finds the verbs, heads and lemmas."""
 
     def __init__(self, url: str) -> None:
         from vog.language.tagger import Tagger
 
         self.tagger = Tagger.load(url)
 
-    def tag(self, docs: Sequence[Doc], predicates: Sequence[Sequence[int]]) -> list[list[Argument]]:
-        return self.tagger.tag([[token.text for token in doc] for doc in docs], predicates)
+    def tag(
+        self, texts: list[list[str]], trees: list[list[Word]], predicates: list[list[int]]
+    ) -> list[list[Argument]]:
+        return self.tagger.tag(texts, predicates)
 
 
 class SavedLabeller(Labeller):
@@ -109,20 +137,23 @@ class SavedLabeller(Labeller):
             )
         return self.saved[key]
 
-    def read(self, sentence: str) -> tuple[Doc, list[int] | None]:
+    def split(self, sentence: str) -> Unparsed:
         words, frames = self._find(sentence)
-        return from_words(words), list(frames)
+        return Unparsed(words, [0], list(frames))
 
-    def tag(self, docs: Sequence[Doc], predicates: Sequence[Sequence[int]]) -> list[list[Argument]]:
-        pairs = zip(docs, predicates, strict=True)
-        return [self._find(doc.text)[1].get(i, []) for doc, verbs in pairs for i in verbs]
+    def tag(
+        self, texts: list[list[str]], trees: list[list[Word]], predicates: list[list[int]]
+    ) -> list[list[Argument]]:
+        pairs = zip(texts, predicates, strict=True)
+        return [self._find(" ".join(words))[1].get(i, []) for words, verbs in pairs for i in verbs]
 
 
 @cache
-def load_labeller(name: str = "rules") -> Labeller:
+def load_labeller(name: str | os.PathLike[str] = "rules") -> Labeller:
     """`rules`, a folder from `vog roles train`, or a file of AllenNLP's predictions. Once per process."""
     if name == "rules":
         return Labeller()
+    name = os.fspath(name)
     if name.endswith((".json", ".jsonl", ".gz")):
         return SavedLabeller(name)
     if not files.exists(files.join(name, "tagger.json")):
@@ -133,64 +164,60 @@ def load_labeller(name: str = "rules") -> Labeller:
     return TrainedLabeller(name)
 
 
-def _read_marked(text: str, roles: list[tuple[str, int, int]]) -> tuple[Doc, list[int] | None]:
-    doc = tokenize(text)
-    return doc, [_covering(text, doc, start, end)[0] for role, start, end in roles if role == "V"]
+def _grow_trees(inputs: list[Unparsed]) -> list[list[Word]]:
+    from vog.language.parser import LONGEST, shipped_parser
+
+    stretches, counts = [], []
+    for words, starts, verbs in inputs:
+        edges = [i for start, end in pairwise([*starts, len(words)]) for i in range(start, end, LONGEST)]
+        counts.append(len(edges))
+        for start, end in pairwise([*edges, len(words)]):
+            stretches.append((words[start:end], [i - start for i in verbs or () if start <= i < end]))
+    parses = iter(shipped_parser().parse(stretches))
+    trees = [grow([next(parses) for _ in range(count)]) for count in counts]
+    for tree in trees:
+        repair(tree)
+    return trees
 
 
-def _covering(text: str, doc: Doc, start: int, end: int) -> tuple[int, int]:
+def _cut_at_roles(text: str, roles: list[tuple[str, int, int]]) -> Unparsed:
+    """Each written role is parsed alone, so that no phrase reaches across a bracket."""
+    words = tokenize(text)
+    spans = [(role, *_covering(offsets(text, words), start, end)) for role, start, end in roles]
+    starts = sorted({0, *(edge for _, *edges in spans for edge in edges)} - {len(words)})
+    return Unparsed(words, starts, [start for role, start, _ in spans if role == "V"])
+
+
+def _covering(places: list[tuple[int, int]], start: int, end: int) -> tuple[int, int]:
     """The words that overlap a span of characters."""
-    places = offsets(text, (token.text for token in doc))
     inside = [i for i, (left, right) in enumerate(places) if left < end and start < right]
     return inside[0], inside[-1] + 1
 
 
-def _verbs(doc: Doc) -> list[int]:
-    return [token.i for token in doc if is_verb(token) and token.dep_ not in ("amod", "compound")]
+def _verbs(tree: list[Word]) -> list[int]:
+    return [word.index for word in tree if word.is_verb and word.relation not in ("amod", "compound")]
 
 
-def _parts(doc: Doc) -> list[range]:
-    """The words of each sentence. spaCy's own boundaries count only after a full stop."""
-    starts = [0, *(s.start for s in doc.sents if s.start and doc[s.start - 1].text in (".", "!", "?"))]
-    parts = [range(start, end) for start, end in pairwise([*starts, len(doc)])]
-    return [part for part in parts if any(map(str.isalnum, doc[part.start : part.stop].text))]
-
-
-def _choose(text: str, doc: Doc, part: range, tagged: dict[int, list[Argument]]) -> list[Frame]:
+def _choose(things: Things, sentence: list[Word], tagged: dict[Word, list[Argument]]) -> list[Clause]:
     """The paper's filter. If it leaves nothing: the verbs that it removed, or else the noun phrase."""
-    verbs = [
-        verb
-        for verb, spans in tagged.items()
-        if verb in part and any(span.role not in VERB_ROLES for span in spans)
-    ]
-    if kept := [verb for verb in verbs if lemma(doc[verb]) not in lexicon.UNINFORMATIVE]:
-        return [_frame(text, doc, verb, tagged[verb]) for verb in kept]
+    verbs = [verb for verb in sentence if any(span.role not in VERB_ROLES for span in tagged.get(verb, ()))]
+    if kept := [verb for verb in verbs if verb.lemma not in lexicon.UNINFORMATIVE]:
+        return [_clause(things, verb, tagged[verb]) for verb in kept]
     if verbs:
-        return [_frame(text, doc, verb, tagged[verb], fallback=True) for verb in verbs]
-    words = [i for i in part if any(map(str.isalnum, doc[i].text))]
-    return [_frame(text, doc, None, [Argument("ARG0", words[0], words[-1] + 1)], fallback=True)]
+        return [_clause(things, verb, tagged[verb], fallback=True) for verb in verbs]
+    words = [word.index for word in sentence if any(map(str.isalnum, word.lower))]
+    return (
+        [_clause(things, None, [Argument("ARG0", words[0], words[-1] + 1)], fallback=True)] if words else []
+    )
 
 
-def _frame(text: str, doc: Doc, verb: int | None, found: list[Argument], fallback: bool = False) -> Frame:
-    places = offsets(text, (token.text for token in doc))
+def _clause(things: Things, verb: Word | None, found: list[Argument], fallback: bool = False) -> Clause:
+    text, places = things.text, things.places
     spans = []
     for role, first, last in sorted(found, key=lambda argument: argument.start):
         start, end = places[first][0], places[last - 1][1]
         words = tuple(text[left:right] for left, right in places[first:last])
-        head = None if role in VERB_ROLES else _head_noun(rules.wearer(doc[first:last].root, first), last)
-        if head is None and verb is None:  # all that there is to look for
-            head = doc[first:last].root
-        noun, place = ("", start) if head is None else (lemma(head), places[head.i][0])
-        spans.append(Span(role, start, end, text[start:end], words, noun, place))
-    return Frame("" if verb is None else lemma(doc[verb]), tuple(spans), fallback)
-
-
-def _head_noun(token: Token, end: int) -> Token | None:
-    """What a phrase is about: "table" for "on top of the table", "people" for "a group of people"."""
-    rights = [child for child in token.rights if child.i < end]
-    if token.pos_ in ("NOUN", "PROPN", "PRON", "NUM") or token.dep_ in ("nsubj", "dobj", "pobj"):
-        if lemma(token) in lexicon.PARTITIVES:
-            return next((_head_noun(child, end) for child in rights if child.lower_ == "of"), None) or token
-        return token
-    inner = [child for child in rights if child.dep_ in ("pobj", "prep") and not is_verb(token)]
-    return _head_noun(inner[0], end) if inner else None
+        noun, named = (None, []) if role in VERB_ROLES else things.named(first, last, needed=verb is None)
+        head, head_start = ("", start) if noun is None else (noun.lemma, places[noun.index][0])
+        spans.append(Span(role, start, end, text[start:end], words, head, head_start, tuple(named)))
+    return Clause("" if verb is None else verb.lemma, tuple(spans), fallback)

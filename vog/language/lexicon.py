@@ -7,7 +7,6 @@ def words(text: str) -> frozenset[str]:
 
 # The paper's filter: verbs that only introduce another, as in "is seen speaking" or "begins brushing".
 UNINFORMATIVE = words("be see show can continue begin start")
-FORMS_OF_BE = words("'s s `s 'm m 're re r \u2019s \u2019m \u2019re")
 
 # The subject is ARG1 and the complement ARG2.
 COPULAS = words("be become seem appear remain sound cost consist belong taste smell fit last")
@@ -92,14 +91,45 @@ CLAUSE_MARKERS = {
 }
 
 RELATIVE_PRONOUNS = words("who whom which that")
-ACTORS = words(
-    """man woman person people boy girl child kid baby lady guy player athlete he she they dog cat horse bird
-    chef worker gymnast dancer goalkeeper soldier toddler owner driver rider singer teacher friend"""
-)
-CLOTHES = words(
-    """shirt tshirt top jacket coat suit dress short shorts pant pants trouser trousers jean jeans skirt hat
-    cap helmet uniform jersey sweater clothe clothes clothing outfit glasses shoe shoes glove gloves vest"""
-)
 COLOURS = words("black white red blue green yellow pink purple orange brown gray grey dark")
-ING_NOUNS = words("building ceiling evening railing wedding ring king string thing wing spring")
-PARTITIVES = words("group pair couple bunch lot piece number set crowd team one some front top side middle")
+
+# "A group of men" is men, and many; "a piece of cake" is cake.
+COLLECTIVES = words(
+    """group pair couple trio bunch lot number set crowd team family herd flock pack line row series variety
+    dozen hundred thousand"""
+)
+PARTITIVES = COLLECTIVES | words("piece bit kind sort type one some front top side middle edge closeup")
+NUMERALS = "one two three four five six seven eight nine ten eleven twelve"
+NUMBERS = {word: count for count, word in enumerate(NUMERALS.split(), 1)}
+NUMBERS |= {"both": 2, "pair": 2, "couple": 2, "trio": 3, "dozen": 12}
+
+# The parts of a picture, by the words that name them.
+REGIONS = {
+    word: names.split()[0]
+    for names in (
+        "left leftmost",
+        "right rightmost",
+        "middle center centre",
+        "top topmost",
+        "bottom",
+        "foreground",
+        "background",
+    )
+    for word in names.split()
+}
+PICTURE = words("picture image photo photograph frame screen video shot scene")
+
+# What a pronoun is looked for as, if it stands for nothing in the text.
+PRONOUNS = {
+    pronoun: noun
+    for noun, pronouns in {
+        "man": "he him his himself",
+        "woman": "she her hers herself",
+        "object": "it its itself",
+        "people": "they them their theirs themselves",
+    }.items()
+    for pronoun in pronouns.split()
+}
+# Nouns that "she" cannot stand for, and those that "he" cannot.
+MALE = words("man boy guy male gentleman father dad son brother husband groom boyfriend grandfather")
+FEMALE = words("woman girl lady female mother mom daughter sister wife bride girlfriend grandmother")

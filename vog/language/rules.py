@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
-from spacy.tokens import Doc, Token
-
 from vog.language import lexicon
 from vog.language.bio import Argument
-from vog.language.parse import is_verb, lemma
+from vog.language.tree import Word
 
 SUBJECTS = ("nsubj", "nsubjpass", "csubj", "csubjpass")
 COMPLEMENTS = ("dobj", "attr", "acomp", "oprd", "ccomp", "xcomp")
 
 
-def arguments(verb: Token) -> list[Argument]:
+def arguments(verb: Word) -> list[Argument]:
     """The verb and its roles in sentence order. Where two would overlap, the first found wins."""
-    found = [Argument("V", verb.i, verb.i + 1)]
+    before = verb.beside(-1)
+    compound = before is not None and before.head is verb and before.relation == "compound"  # "kite surfing"
+    found = [Argument("V", verb.index - compound, verb.index + 1)]
     if _is_auxiliary(verb):
         return found
     for new in (*_core(verb), *_modifiers(verb)):
@@ -25,119 +25,90 @@ def arguments(verb: Token) -> list[Argument]:
     return sorted(found, key=lambda argument: argument.start)
 
 
-def _trim(role: str, doc: Doc, start: int, end: int) -> Argument:
+def _trim(role: str, tree: list[Word], start: int, end: int) -> Argument:
     """Without the punctuation at its ends, but for a quote or bracket whose partner is inside."""
 
-    def loose(token: Token) -> bool:
-        partner = {'"': '"', "(": ")", ")": "("}.get(token.text)
-        paired = partner and any(other.text == partner for other in doc[start + 1 : end - 1])
-        return (token.is_punct or token.dep_ == "cc") and not paired and token.text not in "#%@"
+    def loose(word: Word) -> bool:
+        partner = {'"': '"', "(": ")", ")": "("}.get(word.lower)
+        paired = partner and any(other.lower == partner for other in tree[start + 1 : end - 1])
+        return (word.is_punctuation or word.relation == "cc") and not paired
 
-    while start < end and loose(doc[end - 1]):
+    while start < end and loose(tree[end - 1]):
         end -= 1
-    while start < end and loose(doc[start]):
+    while start < end and loose(tree[start]):
         start += 1
     return Argument(role, start, end)
 
 
-def _child(token: Token, *relations: str) -> Token | None:
-    return next((child for child in token.children if child.dep_ in relations), None)
-
-
-def _is_auxiliary(verb: Token) -> bool:
-    if verb.dep_ in ("aux", "auxpass"):
+def _is_auxiliary(verb: Word) -> bool:
+    if verb.relation in ("aux", "auxpass"):
         return True
-    before_to = verb.i + 1 < len(verb.doc) and verb.nbor().tag_ == "TO"
-    return before_to and (lemma(verb) == "have" or verb.lower_ in ("going", "gon"))
+    before_to = (after := verb.beside(1)) is not None and after.tag == "TO"
+    return before_to and (verb.lemma == "have" or verb.lower in ("going", "gon"))
 
 
-def _is_passive(verb: Token) -> bool:
-    if verb.tag_ not in ("VBN", "VBD") or lemma(verb) == "be":
+def is_passive(verb: Word) -> bool:
+    if verb.tag not in ("VBN", "VBD") or verb.lemma == "be":
         return False
-    if _child(verb, "auxpass", "nsubjpass", "agent"):
+    if verb.child("auxpass", "nsubjpass", "agent"):
         return True
-    if _child(verb, "aux", "nsubj", "dobj"):
+    if verb.child("aux", "nsubj", "dobj"):
         return False
-    return _is_passive(verb.head) if verb.dep_ == "conj" and is_verb(verb.head) else verb.tag_ == "VBN"
+    return is_passive(verb.head) if verb.relation == "conj" and verb.head.is_verb else verb.tag == "VBN"
 
 
-def _next_word(token: Token) -> Token:
-    return next((other for other in token.doc[token.i + 1 :] if not other.is_punct), token)
-
-
-def wearer(noun: Token, start: int) -> Token:
-    """In "a man in a red shirt throwing a ball", it is not the shirt that throws."""
-    if lemma(noun) not in lexicon.CLOTHES | lexicon.COLOURS:
-        return noun
-    for token in reversed(noun.doc[start : noun.i]):
-        if lemma(token) in lexicon.ACTORS and _next_word(token).lower_ in (
-            "in",
-            "wearing",
-            "with",
-            "dressed",
-        ):
-            return token
-    return noun
-
-
-def _subject(verb: Token) -> Token | None:
+def subject_of(verb: Word) -> Word | None:
     """Its own, or the one that it shares with the word that it depends on."""
-    if own := [child for child in verb.children if child.dep_ in SUBJECTS]:
-        return own[-1]
-    head, relation = verb.head, verb.dep_
+    if own := [child for child in verb.children if child.relation in SUBJECTS]:
+        return max(reversed(own), key=lambda subject: subject.kind != "clothing")
+    head, relation = verb.head, verb.relation
+    if head is verb:
+        return None
     if relation == "amod":
         return head
     if relation in ("acl", "relcl"):
-        if not _child(verb, "aux") or verb.left_edge.tag_ != "TO":
+        if not verb.child("aux") or verb.first.tag != "TO":
             return head
-        return _subject(head.head) if head.dep_ == "dobj" else None  # "makes an attempt to jump"
-    if relation == "xcomp" and lemma(head) in lexicon.OBJECT_CONTROL:
-        return _child(head, "dobj") or _subject(head)
+        return subject_of(head.head) if head.relation == "dobj" else None  # "makes an attempt to jump"
+    if relation == "xcomp" and head.lemma in lexicon.OBJECT_CONTROL:
+        return head.child("dobj") or subject_of(head)
     if relation in ("conj", "xcomp", "advcl", "pcomp", "prep", "acomp", "ccomp", "dep"):
-        subject = None if head.pos_ in ("NOUN", "PROPN") and relation != "conj" else _subject(head)
-        if subject is not None and relation != "conj" and lemma(head) == "be" and subject.lower_ == "it":
+        subject = None if head.is_noun and relation != "conj" else subject_of(head)
+        if subject is not None and relation != "conj" and head.lemma == "be" and subject.lower == "it":
             return None  # "it is easy to clean"
         return subject
     return None
 
 
-def _phrase(role: str, head: Token, verb: Token) -> Argument:
+def _phrase(role: str, head: Word, verb: Word) -> Argument:
     """The head's subtree, cut where the verb's own clause starts if that hangs from it."""
-    start, end = head.left_edge.i, head.right_edge.i + 1
-    if start <= verb.i < end:
-        if verb.i < head.i:
-            start = verb.i + 1
+    start, end = head.first.index, head.last.index + 1
+    if start <= verb.index < end:
+        if verb.index < head.index:
+            start = verb.index + 1
         else:
-            clause = [token for token in (verb, *verb.ancestors) if head.i < token.i and is_verb(token)]
-            end = max(head.i + 1, min(token.left_edge.i for token in clause or [verb]))
-    return _trim(role, head.doc, start, end)
+            clause = [word for word in (verb, *verb.ancestors()) if head.index < word.index and word.is_verb]
+            end = max(head.index + 1, min(word.first.index for word in clause or [verb]))
+    return _trim(role, head.tree, start, end)
 
 
-def _noun(role: str, noun: Token, verb: Token) -> Iterator[Argument]:
+def _noun(role: str, noun: Word, verb: Word) -> Iterator[Argument]:
     """A relative pronoun passes its role to the noun that it stands for."""
-    if noun.lower_ in lexicon.RELATIVE_PRONOUNS:
-        clause = next((token for token in noun.ancestors if token.left_edge == noun and is_verb(token)), noun)
-        if clause.dep_ == "relcl" or (noun.dep_ == "dobj" and noun.i and noun.nbor(-1).pos_ == "NOUN"):
-            yield _phrase(f"R-{role}", noun, verb)
-            noun = clause.head if clause.dep_ == "relcl" else noun.nbor(-1)
-    phrase = _phrase(role, noun, verb)
-    if role == "ARG0" and noun.i < verb.i and (actor := wearer(noun, noun.sent.start)) != noun:
-        phrase = phrase._replace(start=min(actor.left_edge.i, phrase.start))
-    for child in verb.children:  # "pushes a person in black" names no place
-        if (
-            child == _next_word(verb.doc[phrase.end - 1])
-            and (worn := _child(child, "pobj"))
-            and wearer(worn, noun.i) == noun
+    if noun.lower in lexicon.RELATIVE_PRONOUNS:
+        clause = next((word for word in noun.ancestors() if word.first == noun and word.is_verb), noun)
+        if clause.relation == "relcl" or (
+            noun.relation == "dobj" and noun.index and noun.tree[noun.index - 1].is_noun
         ):
-            phrase = phrase._replace(end=child.right_edge.i + 1)
-    yield phrase
+            yield _phrase(f"R-{role}", noun, verb)
+            noun = clause.head if clause.relation == "relcl" else noun.tree[noun.index - 1]
+    yield _phrase(role, noun, verb)
 
 
-def _numbering(verb: Token, complements: list[Token]) -> list[str]:
+def _numbering(verb: Word, complements: list[Word]) -> list[str]:
     """The roles of the subject and then of each complement."""
-    name, relations = lemma(verb), {child.dep_ for child in complements}
-    passive = _is_passive(verb) or (verb.dep_ == "amod" and verb.tag_ != "VBG")
-    if name in lexicon.ADDRESSING and not _child(verb, "dative"):
+    name, relations = verb.lemma, {child.relation for child in complements}
+    passive = is_passive(verb) or (verb.relation == "amod" and verb.tag != "VBG")
+    if name in lexicon.ADDRESSING and not verb.child("dative"):
         if passive:
             return ["ARG2", "ARG1"]
         if "dobj" in relations and (len(complements) > 1 or name not in ("teach", "ask")):
@@ -151,81 +122,85 @@ def _numbering(verb: Token, complements: list[Token]) -> list[str]:
     return ["ARG0", "ARG1", "ARG2"]
 
 
-def _core(verb: Token) -> Iterator[Argument]:
-    name, subject = lemma(verb), _subject(verb)
-    complements = [child for child in verb.children if child.dep_ in COMPLEMENTS and not _is_purpose(child)]
+def _core(verb: Word) -> Iterator[Argument]:
+    name, subject = verb.lemma, subject_of(verb)
+    complements = [
+        child for child in verb.children if child.relation in COMPLEMENTS and not _is_purpose(child)
+    ]
     if name not in lexicon.QUOTING:  # to the left, a "complement" is a run-on sentence
-        complements = [child for child in complements if child.dep_ != "ccomp" or child.i > verb.i]
-    if verb.dep_ == "relcl" and subject is not None and subject.head == verb and not complements:
-        complements = (
-            [] if subject.lower_ in lexicon.RELATIVE_PRONOUNS else [verb.head]
-        )  # "the ball he threw"
+        complements = [
+            child for child in complements if child.relation != "ccomp" or child.index > verb.index
+        ]
+    if verb.relation == "relcl" and subject is not None and subject.head == verb and not complements:
+        complements = [] if subject.lower in lexicon.RELATIVE_PRONOUNS else [verb.head]  # "the ball he threw"
     if name in lexicon.COPULAS and not complements:
-        places = [child for child in verb.children if child.dep_ == "prep" or child.lower_ in lexicon.PLACES]
-        complements = [child for child in places if child.i > verb.i or child.dep_ != "prep"][:1]
+        places = [
+            child for child in verb.children if child.relation == "prep" or child.lower in lexicon.PLACES
+        ]
+        complements = [child for child in places if child.index > verb.index or child.relation != "prep"][:1]
 
     first, *rest = _numbering(verb, complements)
-    if _child(verb, "expl"):  # "there is a dog"
+    if verb.child("expl"):  # "there is a dog"
         rest = [first]
-    elif name == "be" and subject is not None and subject.lower_ == "it" and _is_extraposed(complements):
+    elif name == "be" and subject is not None and subject.lower == "it" and _is_extraposed(complements):
         rest = ["ARG2", "ARG1"]
     elif subject is not None:
         yield from _noun(first, subject, verb)
-    if agent := _child(verb, "agent"):
+    if agent := verb.child("agent"):
         yield _phrase("ARG0", agent, verb)
-    if dative := _child(verb, "dative"):
+    if dative := verb.child("dative"):
         yield _phrase("ARG2", dative, verb)
     for role, complement in zip(rest, complements, strict=False):
         yield from _noun(role, complement, verb)
 
 
-def _is_purpose(child: Token) -> bool:
-    return child.dep_ == "xcomp" and child.left_edge.tag_ == "TO" and lemma(child.head) in lexicon.MOVING
+def _is_purpose(child: Word) -> bool:
+    return child.relation == "xcomp" and child.first.tag == "TO" and child.head.lemma in lexicon.MOVING
 
 
-def _is_extraposed(complements: list[Token]) -> bool:
+def _is_extraposed(complements: list[Word]) -> bool:
     """As in "it is hard to jump"."""
-    return len(complements) == 2 and complements[1].dep_ in ("xcomp", "ccomp")
+    return len(complements) == 2 and complements[1].relation in ("xcomp", "ccomp")
 
 
-def _modifiers(verb: Token) -> Iterator[Argument]:
+def _modifiers(verb: Word) -> Iterator[Argument]:
     for child in verb.children:
         if role := _modifier_role(verb, child):
             yield _phrase(role, child, verb)
 
 
-def _modifier_role(verb: Token, child: Token) -> str | None:
+def _modifier_role(verb: Word, child: Word) -> str | None:
     def listed(table: dict[str, frozenset[str]], word: str, default: str) -> str:
         return next((role for role, members in table.items() if word in members), default)
 
-    match child.dep_:
+    match child.relation:
         case "prep":
             return _preposition_role(verb, child)
         case "neg":
             return "ARGM-NEG"
-        case "aux" if child.tag_ == "MD":
+        case "aux" if child.tag == "MD":
             return "ARGM-MOD"
         case "prt":
             return "ARGM-DIR"
         case "npadvmod":
-            return "ARGM-TMP" if lemma(child) in lexicon.TIMES else None
+            return "ARGM-TMP" if child.lemma in lexicon.TIMES else None
         case "intj":
             return "ARGM-DIS"
-        case "advmod" if lemma(verb) in lexicon.PLACING and child.lower_ in lexicon.PLACES:
+        case "advmod" if verb.lemma in lexicon.PLACING and child.lower in lexicon.PLACES:
             return "ARG2"
         case "advmod":
-            return listed(lexicon.ADVERBS, child.lower_, "ARGM-MNR")
+            return listed(lexicon.ADVERBS, child.lower, "ARGM-MNR")
         case "xcomp" if _is_purpose(child):
             return "ARGM-PRP"
         case "advcl":
-            return listed(lexicon.CLAUSE_MARKERS, child.left_edge.lower_, "ARGM-ADV")
+            return listed(lexicon.CLAUSE_MARKERS, child.first.lower, "ARGM-ADV")
     return None
 
 
-def _preposition_role(verb: Token, preposition: Token) -> str:
-    name, word, noun = lemma(verb), preposition.lower_, _child(preposition, "pobj")
-    is_time = noun is not None and (lemma(noun) in lexicon.TIMES or noun.like_num)
-    if name in lexicon.ARG1_PREPOSITIONS.get(word, ()) and not _child(verb, "dobj") and not is_time:
+def _preposition_role(verb: Word, preposition: Word) -> str:
+    name, word, noun = verb.lemma, preposition.lower, preposition.child("pobj")
+    is_time = noun is not None and (noun.lemma in lexicon.TIMES or noun.tag == "CD")
+    if name in lexicon.ARG1_PREPOSITIONS.get(word, ()) and not verb.child("dobj") and not is_time:
         return "ARG1"
     if is_time or word in lexicon.TIME_PREPOSITIONS:
         return "ARGM-TMP"
@@ -236,7 +211,7 @@ def _preposition_role(verb: Token, preposition: Token) -> str:
     if name in lexicon.PLACING and word in lexicon.PLACE_PREPOSITIONS | {"into", "onto", "to"}:
         return "ARG2"
     if word in lexicon.PLACE_PREPOSITIONS:
-        return "ARGM-LOC" if noun is not None and lemma(noun) not in lexicon.ABSTRACT else "ARGM-ADV"
+        return "ARGM-LOC" if noun is not None and noun.lemma not in lexicon.ABSTRACT else "ARGM-ADV"
     if word in lexicon.PATH_PREPOSITIONS:
         return "ARGM-DIR"
     return {"for": "ARGM-PRP", "with": "ARGM-MNR", "by": "ARGM-MNR"}.get(word, "ARGM-ADV")

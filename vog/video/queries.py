@@ -2,7 +2,7 @@
 
 from vog.data.schema import Query
 from vog.documents import blaming
-from vog.language.frames import Frame, Mention, find_phrase, find_role, make_roles
+from vog.language.clauses import Clause, Mention, find_phrase, find_role, make_roles
 from vog.language.labeller import Labeller, check_sentence
 from vog.language.written import plain
 from vog.video.annotations import AnnotatedClip, Box, Sentence
@@ -33,7 +33,7 @@ def make_queries(
     return queries, unused
 
 
-def _mentions(sentence: Sentence, frames: list[Frame], boxes: list[tuple[Box, int]]) -> list[Mention]:
+def _mentions(sentence: Sentence, frames: list[Clause], boxes: list[tuple[Box, int]]) -> list[Mention]:
     mentions: dict[tuple[int, int], Mention] = {}
     for box, frame in boxes:
         span = find_role(frames, box.role) if box.role else find_phrase(sentence.text, box.phrase or "")

@@ -1,21 +1,31 @@
 """spaCy's parse, repaired for captions."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
-from itertools import accumulate
 
 import spacy
 from spacy.language import Language
 from spacy.tokens import Doc, Span, Token
 
 from vog.errors import UserError
-from vog.language import lexicon
-from vog.language.frames import STRAIGHT_QUOTES
+from vog.language.lexicon import words
+from vog.language.tree import Parse
+from vog.language.words import CLITIC
 
 MODEL = "en_core_web_sm"
 FINITE = ("VBZ", "VBP", "VBD", "MD")
-CLITIC = re.compile(r"[.,!?;:)%]+|n't|'(s|m|re|ve|ll|d)?", re.IGNORECASE)
+LONGEST = 128
+FORMS_OF_BE = words("'s 'm 're")
+ACTORS = words(
+    """man woman person people boy girl child kid baby lady guy player athlete he she they dog cat horse bird
+    chef worker gymnast dancer goalkeeper soldier toddler owner driver rider singer teacher friend"""
+)
+CLOTHES = words(
+    """shirt tshirt top jacket coat suit dress short shorts pant pants trouser trousers jean jeans skirt hat
+    cap helmet uniform jersey sweater clothe clothes clothing outfit glasses shoe shoes glove gloves vest"""
+)
+COLOURS = words("black white red blue green yellow pink purple orange brown gray grey dark")
+ING_NOUNS = words("building ceiling evening railing wedding ring king string thing wing spring")
 
 
 @cache
@@ -26,25 +36,9 @@ def pipeline() -> Language:
         raise UserError(f"spaCy's English model is missing. Run: python -m spacy download {MODEL}") from None
 
 
-def tokenize(sentence: str) -> Doc:
-    """Only spaces are dropped, and each other character stays one, so `offsets` can find the words again."""
-    text = " ".join(sentence.translate(STRAIGHT_QUOTES).split())
-    words = text.split()
-    if 2 * sum(word[0].isupper() for word in words) > len(words):  # spaCy takes capitals for names
-        text = "".join(letter.lower()[0] for letter in text)
-    return pipeline().make_doc(text)
-
-
 def from_words(words: Sequence[str]) -> Doc:
     spaces = [not CLITIC.fullmatch(word) for word in words[1:]]
     return Doc(pipeline().vocab, list(words), [*spaces, False])
-
-
-def offsets(sentence: str, words: Iterable[str]) -> list[tuple[int, int]]:
-    """The character span of each word, where the words are the sentence without its spaces."""
-    places = [i for i, letter in enumerate(sentence) if not letter.isspace()]
-    ends = list(accumulate(map(len, words)))
-    return [(places[start], places[end - 1] + 1) for start, end in zip([0, *ends], ends, strict=False)]
 
 
 def parse(docs: Sequence[Doc], verbs: Sequence[Sequence[int] | None]) -> list[Doc]:
@@ -74,7 +68,7 @@ def parse(docs: Sequence[Doc], verbs: Sequence[Sequence[int] | None]) -> list[Do
 
 
 def lemma(token: Token) -> str:
-    return "be" if token.lower_ in lexicon.FORMS_OF_BE and is_verb(token) else token.lemma_.lower()
+    return "be" if token.lower_ in FORMS_OF_BE and is_verb(token) else token.lemma_.lower()
 
 
 def is_verb(token: Token) -> bool:
@@ -114,7 +108,7 @@ def _respell(doc: Doc, stand_ins: dict[int, str]) -> Doc:
 
 def _hidden_verbs(sentence: Span) -> list[int]:
     """The main verbs of a sentence in which spaCy saw no finite one."""
-    imperative = sentence[0].tag_ == "VB" and lemma(sentence[0]) not in lexicon.ACTORS
+    imperative = sentence[0].tag_ == "VB" and lemma(sentence[0]) not in ACTORS
     if imperative or any(token.tag_ in FINITE for token in sentence):
         return []
     found = [token for token in sentence[1:] if _could_be_main_verb(token, sentence.start)]
@@ -133,7 +127,7 @@ def _hidden_verbs(sentence: Span) -> list[int]:
 
 def _could_be_main_verb(token: Token, start: int) -> bool:
     doc, word, before = token.doc, token.lower_, token.nbor(-1)
-    if word in lexicon.ING_NOUNS | lexicon.CLOTHES or not verb_lemma(word) or before.pos_ in ("ADP", "CCONJ"):
+    if word in ING_NOUNS | CLOTHES or not verb_lemma(word) or before.pos_ in ("ADP", "CCONJ"):
         return False
     if word.endswith("ing"):  # but not "a red boxing ring"
         opener = next((t for t in reversed(doc[start : token.i]) if t.pos_ != "ADJ"), None)
@@ -142,10 +136,29 @@ def _could_be_main_verb(token: Token, start: int) -> bool:
         return False
     if token.i + 1 < len(doc) and token.nbor().tag_ in ("DT", "PRP$") and before.pos_ in ("NOUN", "PROPN"):
         return True  # "boy in blue shirt kicks a ball"
-    if before.lower_ in lexicon.CLOTHES and token.i + 1 < len(doc) and token.nbor().pos_ == "NOUN":
+    if before.lower_ in CLOTHES and token.i + 1 < len(doc) and token.nbor().pos_ == "NOUN":
         return True  # "man in black shirt pour water"
     opener = next((t for t in reversed(doc[start : token.i]) if t.pos_ not in ("ADJ", "NOUN")), token)
     if word.endswith("s") and token.tag_ != "NN" and before.tag_ == "NN" and opener.lower_ in ("a", "an"):
         return token.dep_ != "compound"  # "a cat sleeps" cannot be a plural, but "a tall sports car" is a car
     agrees = word.endswith("s") != (before.tag_ in ("NNS", "NNPS"))
-    return agrees and lemma(before) in lexicon.ACTORS and verb_lemma(word) not in lexicon.ACTORS
+    return agrees and lemma(before) in ACTORS and verb_lemma(word) not in ACTORS
+
+
+class Parser:
+    def parse(self, sentences: Sequence[tuple[list[str], list[int]]]) -> list[Parse]:
+        loud = [2 * sum(w[0].isupper() for w in text) > len(text) for text, _ in sentences]
+        docs = [
+            from_words([w.lower() if low else w for w in text])
+            for (text, _), low in zip(sentences, loud, strict=True)
+        ]
+        return [
+            Parse(text, [t.tag_ for t in doc], [t.head.i for t in doc], [t.dep_ for t in doc])
+            for doc, (text, _) in zip(
+                parse(docs, [verbs or None for _, verbs in sentences]), sentences, strict=True
+            )
+        ]
+
+
+def shipped_parser() -> Parser:
+    return Parser()

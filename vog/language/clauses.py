@@ -6,8 +6,23 @@ from dataclasses import dataclass, field
 
 from vog.data.schema import MAIN_ROLES, Role
 from vog.errors import UserError
+from vog.language.words import STRAIGHT_QUOTES
 
-STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+
+@dataclass(frozen=True)
+class Thing:
+    """A base noun phrase: "a man" and "a red hat" in "a man in a red hat"."""
+
+    text: str  # sentence[start:end]
+    start: int
+    end: int
+    words: str  # what to look for: the text without its determiner, or "man" for a lone "he"
+    head: str  # the lemma of its noun: "man" for "a group of men"
+    count: int | None = 1  # None for a plural without a number
+    parent: int | None = None  # the thing that it is attached to or belongs to
+    link: str = ""  # the words that join it to its parent: "in", "next to", "wearing", "'s", "his"
+    negated: bool = False  # said to be absent: "without glasses"
+    place: str | None = None  # in the picture: left, right, middle, top, bottom, foreground or background
 
 
 @dataclass(frozen=True)
@@ -19,10 +34,11 @@ class Span:
     words: tuple[str, ...]
     head: str  # the lemma of its head noun; empty for a verb, an adverb or a clause
     head_start: int  # where that noun is
+    things: tuple[int, ...] = ()  # what it points at, as places in the reading's things
 
 
 @dataclass(frozen=True)
-class Frame:
+class Clause:
     """One verb and its roles, in sentence order."""
 
     verb: str  # its lemma; empty for a bare noun phrase, which has no V span
@@ -36,6 +52,15 @@ class Frame:
 
     def __str__(self) -> str:
         return " ".join(f"[{span.role}: {span.text}]" for span in self.spans)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """All that a labeller finds in a sentence."""
+
+    text: str
+    things: tuple[Thing, ...]
+    clauses: tuple[Clause, ...]  # at least one
 
 
 @dataclass
@@ -58,15 +83,15 @@ def find_phrase(sentence: str, phrase: str) -> tuple[int, int]:
     return match.span()
 
 
-def find_role(frames: Sequence[Frame], role: str) -> tuple[int, int]:
+def find_role(clauses: Sequence[Clause], role: str) -> tuple[int, int]:
     """Where the first role of that name has its head, so that other verbs of the same noun share its box."""
     name = role.strip().upper()
-    spans = [span for frame in frames for span in frame.spans if span.role == name != "V"]
+    spans = [span for clause in clauses for span in clause.spans if span.role == name != "V"]
     if not spans and name == "ARG0":  # PropBank calls the subject of "go", "fall" or "be" ARG1
-        spans = [frame.spans[0] for frame in frames if frame.spans[0].role == "ARG1"]
+        spans = [clause.spans[0] for clause in clauses if clause.spans[0].role == "ARG1"]
     if not spans:
         raise UserError(
-            f"There is no role {role!r} to put a box on in {'; '.join(map(str, frames))}. "
+            f"There is no role {role!r} to put a box on in {'; '.join(map(str, clauses))}. "
             "Name the box's `phrase`, or write the roles into the sentence."
         )
     span = spans[0]
@@ -74,27 +99,27 @@ def find_role(frames: Sequence[Frame], role: str) -> tuple[int, int]:
 
 
 def make_roles(
-    frames: Sequence[Frame], mentions: Sequence[Mention] = (), as_paper: bool = False
+    clauses: Sequence[Clause], mentions: Sequence[Mention] = (), as_paper: bool = False
 ) -> tuple[list[list[Role]], list[Mention]]:
-    """Each frame's roles with their boxes and lemmas, and the mentions that no role took.
+    """Each clause's roles with their boxes and lemmas, and the mentions that no role took.
 
     With `as_paper`, any object word inside a role gives it a box, and only object classes are its lemmas.
     """
     queries: list[list[Role]] = []
     used: set[int] = set()
-    for frame in frames:
+    for clause in clauses:
         queries.append([])
-        for span in frame.spans:
+        for span in clause.spans:
             taken = _mentions_of(span, mentions, as_paper or span.role in MAIN_ROLES)
             used.update(map(id, taken))
             lemmas = list(dict.fromkeys(name for mention in taken for name in mention.classes))
             if span.role == "V":
-                lemmas = [frame.verb]
+                lemmas = [clause.verb]
             elif span.head and not lemmas and not as_paper:
                 lemmas = [span.head]
             boxes = [box for mention in taken for box in mention.boxes]
-            box_frames = [number for mention in taken for number in mention.frames]
-            queries[-1].append(Role(span.role, list(span.words), lemmas, boxes, box_frames))
+            frames = [number for mention in taken for number in mention.frames]
+            queries[-1].append(Role(span.role, list(span.words), lemmas, boxes, frames))
     return queries, [mention for mention in mentions if id(mention) not in used]
 
 
