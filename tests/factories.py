@@ -61,13 +61,17 @@ def random_embeddings(layout, queries):
     return {key: (x / np.linalg.norm(x)).astype(np.float16) for key, x in zip(keys, vectors, strict=True)}
 
 
-def write_store(url, layout, clips, queries, features, shard_clips=16, vocabulary=None):
-    writer = StoreWriter(str(url), layout)
+def write_store(
+    url, layout, clips, queries, features, shard_clips=16, vocabulary=None, replace=False, **options
+):
+    writer = StoreWriter(url, layout, replace)
     items = [(clip.id, "key", features[clip.id]) for clip in clips]
     for start in range(0, len(items), shard_clips):
         writer.write_shard(items[start : start + shard_clips])
     embeddings = random_embeddings(layout, queries) if layout.extractor["name"] == OPEN_VOCABULARY else None
-    return writer.finish(clips, queries, dict.fromkeys(features, "key"), vocabulary, embeddings=embeddings)
+    return writer.finish(
+        clips, queries, dict.fromkeys(features, "key"), vocabulary, embeddings=embeddings, **options
+    )
 
 
 def random_store(

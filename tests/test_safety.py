@@ -1,6 +1,5 @@
 """What a stranger made runs no code and writes nothing elsewhere, and what is not ours stays."""
 
-import json
 import shutil
 
 import pytest
@@ -10,7 +9,7 @@ import transformers
 from factories import random_store
 from modelling import tiny
 
-from vog.data.store import Store
+from vog.data.store import FORMAT, Store
 from vog.errors import UserError
 from vog.training.api import train
 from vog.video.pretrained import load_config, load_weights
@@ -65,7 +64,7 @@ def test_only_our_own_unfinished_file_leaves_a_folder_empty(tmp_path, store):
 
 def test_a_manifest_cannot_name_a_file_outside_its_store(tmp_path, store):
     store.files["../mine/notes"] = {"bytes": 0, "sha256": ""}
-    (tmp_path / "store/manifest.json").write_text(json.dumps(store.manifest))
+    FORMAT.write(tmp_path / "store/manifest.json", store.manifest)
     with pytest.raises(UserError, match="which no store has"):
         Store(store.url)
 

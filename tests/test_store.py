@@ -16,7 +16,7 @@ from vog.data.boxes import iou
 from vog.data.check import check, recall
 from vog.data.gather import gather, proposal_count
 from vog.data.schema import Layout
-from vog.data.store import Store
+from vog.data.store import FORMAT, Store
 from vog.data.writer import StoreWriter
 from vog.errors import UserError
 
@@ -174,8 +174,8 @@ def test_a_changed_table_or_version_is_refused(tmp_path):
     (tmp_path / "queries.parquet").write_bytes((tmp_path / "clips.parquet").read_bytes())
     with pytest.raises(UserError, match=r"queries\.parquet is damaged"):
         store.rows("train")
-    (tmp_path / "manifest.json").write_text(json.dumps(store.manifest | {"version": 2}))
-    with pytest.raises(UserError, match="version 1"):
+    (tmp_path / "manifest.json").write_text(json.dumps(FORMAT.seal(store.manifest) | {"version": 3}))
+    with pytest.raises(UserError, match="up to version 2"):
         Store(store.url)
 
 

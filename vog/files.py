@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import sys
 import tempfile
 import uuid
@@ -236,6 +237,18 @@ def remove(url: Location) -> None:
     _ask_guards(url)
     with explained(url, "remove"), suppress(FileNotFoundError):
         fs.rm_file(path)
+
+
+def remove_tree(url: Location) -> None:
+    """Remove a folder of our own with all that is in it, if it exists."""
+    fs, path = filesystem(url)
+    _ask_guards(url)
+    with explained(url, "remove"), suppress(FileNotFoundError):
+        if is_local(url):
+            shutil.rmtree(path)
+        else:
+            for key in fs.find(f"{path}/"):  # `rm` would read the path as a pattern
+                fs.rm_file(key)
 
 
 def move(url: Location, to: Location) -> None:

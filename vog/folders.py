@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -144,12 +143,8 @@ def _switch(folder: Path, names: list[str]) -> bool:
 def _settle(url: str, names: list[str]) -> None:
     """Put in place of each link the file that it shows, and remove what else a commit has left."""
     work = files.subfolder(url, files.COMMIT)
-    if not files.is_local(url):
-        for name in files.walk(work):
-            files.remove(files.join(work, name))
-        return
     with files.explained(url, "write"):
-        for name in names:
+        for name in names if files.is_local(url) else ():
             path = Path(url, name)
             if "/" in name:
                 files.subfolder(url, name.rpartition("/")[0])
@@ -159,5 +154,4 @@ def _settle(url: str, names: list[str]) -> None:
             with suppress(OSError):  # raised by the first folder that is not empty
                 for parent in Path(name).parents[:-1]:
                     Path(url, parent).rmdir()
-        with suppress(FileNotFoundError):
-            shutil.rmtree(work)
+    files.remove_tree(work)

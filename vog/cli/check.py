@@ -28,4 +28,5 @@ def _check(args: Namespace) -> tuple[Any, str]:
             "Recall at IoU 0.5: {all:.1f}% with all proposals, {gt5:.1f}% with GT5".format(**found["recall"])
         )
     lines += [f"Skipped: {count} ({reason})" for reason, count in found["skipped"].items()]
+    lines += [f"Shared: {count} {what}" for what, count in found["shared"].items()]
     return found, "\n".join(lines)

@@ -8,10 +8,12 @@ import numpy as np
 from vog import files
 from vog.data.boxes import iou
 from vog.data.gather import choose_proposals
+from vog.data.records import check_records, shared_sources
 from vog.data.schema import SPLITS
 from vog.data.shards import verify
+from vog.data.stock import read_index
 from vog.data.store import Store
-from vog.data.writer import check_records
+from vog.data.writer import MARKER, MARKER_FORMAT
 from vog.errors import UserError
 
 _BYTES_AT_ONCE = 128 * 2**20
@@ -40,22 +42,26 @@ def recall(store: Store) -> dict[str, float | None]:
     return {name: 100 * count / len(annotations.frames) if rows else None for name, count in found.items()}
 
 
-def check(data: str) -> dict[str, Any]:
+def check(data: files.Location) -> dict[str, Any]:
     """Read all of a store. Raises a UserError that lists every damaged file."""
     store = Store(data)
 
     def fault(name: str) -> str | None:
-        url, expected = files.join(store.url, name), store.files[name]
         try:
-            verify(url, expected)
+            if name in store.files:
+                verify(store.locate(name), store.files[name])
+            elif files.exists(url := files.join(store.url, name)):  # only a writer needs these
+                MARKER_FORMAT.read(url) if name == MARKER else read_index(url)
         except UserError as error:
             return str(error)
         return None
 
+    names = [*store.files, MARKER, *(name.replace(".arrow", ".json") for name in store.shard_names)]
     with ThreadPoolExecutor(8) as pool:
-        if faults := list(filter(None, pool.map(fault, store.files))):
+        if faults := list(filter(None, pool.map(fault, names))):
             raise UserError("\n".join(faults))
-    check_records(store.all_clips(), store.all_queries(), store.layout.frames)
+    clips, queries = store.all_clips(), store.all_queries()
+    check_records(clips, queries, store.layout.frames)
     return {
         "id": store.id,
         "clips": len(store.clips),
@@ -64,4 +70,5 @@ def check(data: str) -> dict[str, Any]:
         "bytes": sum(file["bytes"] for file in store.files.values()),
         "recall": recall(store),
         "skipped": store.notes.get("skipped", {}),
+        "shared": shared_sources(clips, queries),
     }

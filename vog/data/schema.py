@@ -49,6 +49,8 @@ class Clip:
     frames: list[int] = field(default_factory=list)
     video: str | None = None  # where its pixels are, if anywhere
     times: list[float] = field(default_factory=list)  # seconds of each sampled frame in `video`
+    numbers: list[int] = field(default_factory=list)  # and each one's frame number there
+    pictures: str | None = None  # a fingerprint of what it shows, which no id or extractor changes
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,10 @@ import pyarrow as pa
 
 from vog import files
 from vog.data.schema import Layout
-from vog.errors import UserError
+from vog.formats import Damaged
 
+ADVICE = "Run the command that made the store again, or restore the file from a copy."
+NODE_COPIES = f"vog-stores-{os.getuid()}"  # the folder of a node's copies of S3 stores
 OPEN_FILES = 512
 _BLOCK = 16 * 2**20
 _ALTERED = "its checksum is wrong, so it was altered"
@@ -66,6 +68,8 @@ def write_records(
 def verify(url: str, expected: dict[str, Any], copy_to: IO[bytes] | None = None) -> None:
     """Compare a file with its entry in the manifest, and copy it on the way if asked."""
     fs, path = files.filesystem(url)
+    if not files.exists(url):
+        raise damaged(url, "it is missing")
     if (size := files.size(url)) != expected["bytes"]:
         raise damaged(url, f"it is truncated or altered, with {size} bytes in place of {expected['bytes']}")
     digest = hashlib.sha256()
@@ -79,17 +83,18 @@ def verify(url: str, expected: dict[str, Any], copy_to: IO[bytes] | None = None)
         raise damaged(url, _ALTERED)
 
 
-def damaged(url: str, cause: str) -> UserError:
-    return UserError(
-        f"{url} is damaged: {cause}. Restore it from a copy, or delete it and run the command that made "
-        "the store again."
-    )
+def damaged(url: str, cause: str) -> Damaged:
+    is_copy = f"/{NODE_COPIES}/" in url
+    advice = "It is only this node's copy: delete it, and run the command again." if is_copy else ADVICE
+    return Damaged(f"{url} is damaged: {cause}. {advice}")
 
 
 class _OpenShard:
     """A descriptor that stays open for as long as any thread reads through it."""
 
     def __init__(self, path: str) -> None:
+        if not files.exists(path):
+            raise damaged(path, "it is missing")
         with files.explained(path):
             self.descriptor = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self.descriptor)

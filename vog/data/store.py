@@ -4,6 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from vog import documents, files
-from vog.data.schema import SPLITS, Clip, Layout, Query, Role
-from vog.data.shards import ShardReader, damaged
+from vog import files
+from vog.data.schema import NO_FEATURES, SPLITS, Clip, Layout, Query, Role
+from vog.data.shards import ADVICE, ShardReader, damaged
 from vog.data.texts import Embeddings, Texts, from_table
 from vog.errors import UserError
+from vog.formats import Format
 
-FORMAT = {"format": "vog-store", "version": 1}
 MANIFEST, CLIPS, QUERIES, TEXTS = "manifest.json", "clips.parquet", "queries.parquet", "texts.parquet"
+TABLE = re.compile(r"[a-z][a-z0-9_]*\.parquet")
+PENDING = ".vog-pending"  # holds new tables, by checksum, until the manifest that lists them is written
+
+
+def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    # Its id was a hash of Parquet's bytes. Only the authors' release came with groups, and with a word list.
+    return manifest | {"content": None, "drawn": manifest["vocabulary"] is None}
+
+
+FORMAT = Format("vog-store", [_from_version_1], checksum_since=2, advice=ADVICE)
 
 _STRINGS = pa.list_(pa.string())
 _BOXES = [("boxes", pa.list_(pa.list_(pa.float32(), 4))), ("frames", pa.list_(pa.int32()))]
@@ -31,6 +42,8 @@ CLIP_SCHEMA = pa.schema(
         *_BOXES,
         ("video", pa.string()),
         ("times", pa.list_(pa.float64())),
+        ("numbers", pa.list_(pa.int64())),
+        ("pictures", pa.string()),
         ("shard", pa.string()),
         ("offset", pa.int64()),
         ("crc32", pa.int64()),
@@ -97,7 +110,7 @@ def _query(record: dict[str, Any]) -> Query:
 
 
 def _clip(record: dict[str, Any]) -> Clip:
-    return Clip(**{field.name: record[field.name] for field in fields(Clip)})
+    return Clip(**{field.name: record[field.name] for field in fields(Clip) if field.name in record})
 
 
 def _read_manifest(url: str) -> dict[str, Any]:
@@ -106,13 +119,13 @@ def _read_manifest(url: str) -> dict[str, Any]:
             f"{url} is not a finished store: it has no {MANIFEST}. Check the path, or run the `vog data` "
             "command that makes it to its end."
         )
-    return documents.read_versioned(files.join(url, MANIFEST), FORMAT)
+    return FORMAT.read(files.join(url, MANIFEST))
 
 
 class Store:
     """An immutable data set. It pickles as its address, and a process opens each pickled store once."""
 
-    def __init__(self, url: str, manifest: dict[str, Any] | None = None) -> None:
+    def __init__(self, url: files.Location, manifest: dict[str, Any] | None = None) -> None:
         self.url = files.absolute(url)
         self.origin = self.url  # where other nodes find it, which differs for a node's own copy
         self.manifest = manifest or _read_manifest(self.url)
@@ -122,20 +135,45 @@ class Store:
             self.notes: dict[str, Any] = self.manifest["notes"]
             self.vocabulary: list[str] | None = self.manifest["vocabulary"]
             self.files: dict[str, dict[str, Any]] = self.manifest["files"]  # bytes and sha256, by path
+            self._version = self.id, self.files[CLIPS]["sha256"], self.files[QUERIES]["sha256"]
         except (KeyError, TypeError) as error:
             raise damaged(files.join(self.url, MANIFEST), f"an entry is missing or wrong ({error})") from None
-        if stray := self.files.keys() - {CLIPS, QUERIES, TEXTS, *self.shard_names}:
+        if stray := self.files.keys() - {*filter(TABLE.fullmatch, self.files), *self.shard_names}:
             raise damaged(files.join(self.url, MANIFEST), f"it lists {min(stray)!r}, which no store has")
+        self._tables: dict[str, pa.Table] = {}
 
     def __reduce__(self) -> tuple:
-        return _reopen, (self.origin, self.id, self.files[CLIPS]["sha256"])
+        return _reopen, (self.origin, self._version)
+
+    def locate(self, name: str) -> str:
+        """The URL of one of `files`. A writer that was killed may have left a table in PENDING."""
+        if TABLE.fullmatch(name):
+            folder, pending = files.join(self.url, PENDING), f"{self.files[name].get('sha256')}-{name}"
+            if pending in files.sizes(folder):
+                return files.join(folder, pending)
+        return files.join(self.url, name)
 
     def _table(self, name: str) -> pa.Table:
-        url = files.join(self.url, name)
-        data = files.read(url)
-        if hashlib.sha256(data).hexdigest() != self.files[name]["sha256"]:
-            raise damaged(url, "its checksum is not the manifest's")
-        return pq.ParquetFile(pa.BufferReader(data)).read().combine_chunks()
+        for _ in range(2):  # a writer may move it meanwhile
+            data = files.read(url) if files.exists(url := self.locate(name)) else b""
+            if hashlib.sha256(data).hexdigest() == self.files[name]["sha256"]:
+                return pq.ParquetFile(pa.BufferReader(data)).read().combine_chunks()
+        if _read_manifest(self.url)["files"].get(name) != self.files[name]:
+            raise _changed(self.url)
+        raise damaged(url, "its checksum is not the manifest's" if data else "it is missing or empty")
+
+    @property
+    def table_names(self) -> list[str]:
+        """Of the extra tables, each of which has a `clip` column."""
+        extra = set(filter(TABLE.fullmatch, self.files)) - {CLIPS, QUERIES, TEXTS}
+        return sorted(name.removesuffix(".parquet") for name in extra)
+
+    def table(self, name: str) -> pa.Table:
+        if f"{name}.parquet" not in self.files:
+            raise UserError(f"{self.url} has no table of {name}. Run the command that made it again.")
+        if name not in self._tables:
+            self._tables[name] = self._table(f"{name}.parquet")
+        return self._tables[name]
 
     @cached_property
     def clips(self) -> pa.Table:
@@ -179,6 +217,20 @@ class Store:
         return _integers(self.clips["source"].combine_chunks().dictionary_encode().indices)
 
     @cached_property
+    def pictures(self) -> list[set[str]]:
+        """Fingerprints of each clip. Two clips, of any stores, show the same pictures if they share one.
+
+        One is the importer's. The other, of the clip's id and features, is all that format 1 can give.
+        """
+        if self.layout.extractor == NO_FEATURES:
+            return [set() for _ in self.clip_ids]
+        given = self.clips["pictures"].to_pylist() if "pictures" in self.clips.column_names else repeat(None)
+        return [
+            {hashlib.sha256(mark.encode()).hexdigest()[:16] for mark in (own, f"{clip} {crc32}") if mark}
+            for clip, crc32, own in zip(self.clip_ids, self.clips["crc32"].to_pylist(), given, strict=False)
+        ]
+
+    @cached_property
     def query_clips(self) -> np.ndarray:
         return _integers(pc.index_in(self.queries["clip"], self.clips["id"]).combine_chunks())
 
@@ -215,9 +267,12 @@ class Store:
         return list(map(_clip, self.clips.to_pylist()))
 
 
+def _changed(url: str) -> UserError:
+    return UserError(f"{url} was changed while it was in use. Run the command again.")
+
+
 @lru_cache(4)
-def _reopen(url: str, store_id: str, clips_checksum: str) -> Store:
-    store = Store(url)
-    if (store.id, store.files[CLIPS]["sha256"]) != (store_id, clips_checksum):
-        raise UserError(f"{url} was changed while it was in use. Run the command again.")
+def _reopen(url: str, version: tuple[str, ...]) -> Store:
+    if (store := Store(url))._version != version:
+        raise _changed(url)
     return store

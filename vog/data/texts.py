@@ -10,7 +10,7 @@ import pyarrow as pa
 from vog.data.schema import Layout, Query, Role
 
 TEXT_SCHEMA = pa.schema([("kind", pa.string()), ("text", pa.string()), ("vector", pa.list_(pa.float16()))])
-Embeddings = dict[tuple[str, str], np.ndarray]  # by kind ("clause" or "noun") and text
+Embeddings = dict[tuple[str, str], np.ndarray]  # by kind, such as "clause" or "noun", and text
 
 
 def clause_of(roles: list[Role]) -> str:
@@ -31,7 +31,8 @@ def texts_of(query: Query) -> list[tuple[str, str]]:
 
 def to_table(embeddings: Embeddings) -> pa.Table:
     kinds, texts = ([key[part] for key in embeddings] for part in (0, 1))
-    return pa.table([kinds, texts, list(embeddings.values())], schema=TEXT_SCHEMA)
+    vectors = [np.asarray(vector, np.float16) for vector in embeddings.values()]
+    return pa.table([kinds, texts, vectors], schema=TEXT_SCHEMA)
 
 
 def from_table(table: pa.Table) -> Embeddings:

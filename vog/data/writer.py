@@ -1,12 +1,11 @@
-"""Write a store: shards from any number of processes, then the tables, then the manifest."""
+"""Write a store: shards from any number of processes, and then its tables, which the manifest commits."""
 
 import hashlib
 import json
-import math
+import sys
 import uuid
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import chain
 from typing import Any
@@ -15,53 +14,65 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from vog import documents, files
+from vog import files, folders, locks
+from vog.data.earlier import Kept, find_kept, open_earlier, refuse_thinning, some
 from vog.data.groups import COLUMNS, STORED_CLIPS, pool_of
+from vog.data.identity import content_id
+from vog.data.records import check_records, check_tables, shared_sources
 from vog.data.sampling import Sampler
-from vog.data.schema import MAX_ROLES, SPLITS, Clip, Features, Layout, Query
-from vog.data.shards import record_type, write_records
-from vog.data.store import CLIP_SCHEMA, CLIPS, FORMAT, MANIFEST, QUERIES, QUERY_SCHEMA, TEXTS, Store
+from vog.data.schema import Clip, Features, Layout, Query
+from vog.data.shards import ADVICE, record_type, write_records
+from vog.data.stock import INDEX, Stock
+from vog.data.store import CLIP_SCHEMA, CLIPS, FORMAT, MANIFEST, PENDING, QUERIES, QUERY_SCHEMA, TABLE, Store
 from vog.data.texts import Embeddings, to_table
 from vog.errors import UserError
+from vog.formats import Damaged, Format
 
 MARKER = "layout.json"
+MARKER_FORMAT = Format("vog-store", [dict], checksum_since=2, advice=ADVICE)
 
 
 class StoreWriter:
-    """Features are kept by clip id and content key, so a rerun extracts only what is new or changed."""
+    """Features are kept by clip id and content key, so a rerun extracts only what is new or changed.
 
-    def __init__(self, url: str, layout: Layout) -> None:
-        self.url, self.layout = files.absolute(url), layout
-        self.shards = files.subfolder(self.url, "shards")
-        marker = files.join(self.url, MARKER)
-        ours = json.loads(json.dumps(FORMAT | asdict(layout)))
-        if not (names := files.listdir(self.url)):
-            documents.write_json(marker, ours)
-        elif MARKER not in names or not isinstance(theirs := documents.read_json(marker), dict):
-            raise UserError(f"{self.url} is not empty and is not a store. Choose a new or empty folder.")
-        elif changes := [
+    Stored clips that `finish` is not given stay in the store, unless `replace` is set.
+    """
+
+    def __init__(self, url: files.Location, layout: Layout, replace: bool = False) -> None:
+        self.url, self.layout, self.replace = files.absolute(url), layout, replace
+        self.stock = Stock(self.url)
+        with locks.writing(self.url):
+            self._claim()
+
+    def _claim(self) -> None:
+        marker, ours = files.join(self.url, MARKER), json.loads(json.dumps(asdict(self.layout)))
+        earlier, marked = open_earlier(self.url), None
+        if not earlier and folders.require_ours(self.url, "a store", MARKER):
+            marked = MARKER_FORMAT.read(marker)
+        theirs = earlier.manifest["layout"] if earlier else marked or ours
+        if changes := [
             f"{key} {theirs.get(key)}, not {ours[key]}" for key in ours if theirs.get(key) != ours[key]
         ]:
             raise UserError(f"{self.url} holds other features ({'; '.join(changes)}). Choose a new folder.")
-
-    def _stored(self) -> dict[tuple[str, str], dict[str, Any]]:
-        """Where each (clip id, key) lies. A shard counts once its index is written, and while it is whole."""
-        sizes = files.sizes(self.shards)
-        names = [name.removesuffix(".json") for name in sorted(sizes) if name.endswith(".json")]
-        with ThreadPoolExecutor(16) as pool:
-            indexes = pool.map(
-                documents.read_json, [files.join(self.shards, f"{name}.json") for name in names]
-            )
-        return {
-            (clip["id"], clip["key"]): clip | {"shard": f"shards/{name}.arrow", "file": index["file"]}
-            for name, index in zip(names, indexes, strict=True)
-            if sizes.get(f"{name}.arrow") == index.get("file", {}).get("bytes", -1)
-            for clip in index["clips"]
-        }
+        with suppress(UserError):
+            marked = marked or MARKER_FORMAT.read(marker)
+        if marked != ours:
+            MARKER_FORMAT.write(marker, ours)
 
     def missing(self, keys: dict[str, str]) -> list[str]:
-        stored = self._stored()
-        return [clip for clip, key in keys.items() if (clip, key) not in stored]
+        """The clips whose features are absent, or damaged: it reads all that is stored of the others."""
+        places = self.stock.places(keys, verified=True)
+        return [clip for clip in keys if clip not in places]
+
+    def kept(self, clips: list[Clip], queries: list[Query], drop: Iterable[str] = ()) -> Kept:
+        """What the store keeps beside these records. It refuses what `finish` would, so call it early."""
+        named, kept = {clip.id for clip in clips}, Kept()
+        if not self.replace:
+            kept = find_kept(self.stock, named.union(drop))
+            if earlier := kept.store or open_earlier(self.url):
+                refuse_thinning(earlier, named, queries)
+        check_records(*kept.joined(clips, queries), self.layout.frames)
+        return kept
 
     def write_shard(self, items: Iterable[tuple[str, str, Features]]) -> None:
         items = iter(items)
@@ -74,14 +85,14 @@ class StoreWriter:
                 clips.append({"id": clip, "key": key})
                 yield clip, _record(clip, features, self.layout)
 
-        url = files.join(self.shards, uuid.uuid4().hex)
+        url = files.join(self.stock.folder, uuid.uuid4().hex)
         with files.create(f"{url}.arrow") as file:
             places = write_records(file, self.layout, records())
             entry: dict[str, Any] = {"bytes": file.tell()}
             file.seek(0)
             entry["sha256"] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         placed = [clip | place for clip, place in zip(clips, places, strict=True)]
-        documents.write_json(f"{url}.json", {"file": entry, "clips": placed})
+        INDEX.write(f"{url}.json", {"file": entry, "clips": placed})
 
     def finish(
         self,
@@ -91,42 +102,75 @@ class StoreWriter:
         vocabulary: list[str] | None = None,
         notes: dict[str, Any] | None = None,
         embeddings: Embeddings | None = None,
+        tables: dict[str, pa.Table] | None = None,
+        drop: Iterable[str] = (),
     ) -> Store:
-        check_records(clips, queries, self.layout.frames)
-        stored = self._stored()
-        if absent := [clip.id for clip in clips if (clip.id, keys.get(clip.id)) not in stored]:
-            raise UserError(
-                f"{self.url} lacks the features of {len(absent)} clips, such as {absent[0]}. Run it again."
-            )
-        places = [stored[clip.id, keys[clip.id]] for clip in clips]
-        manifest = FORMAT | {
-            "id": "",
-            "layout": asdict(self.layout),
-            "notes": notes or {},
-            "files": {place["shard"]: place["file"] for place in places},
-            "vocabulary": vocabulary,
-        }
-        draft = Store(self.url, manifest)
-        draft.clips = pa.Table.from_pylist(
-            [vars(clip) | place for clip, place in zip(clips, places, strict=True)], CLIP_SCHEMA
-        )
-        rows = [vars(query) | {"roles": [vars(role) for role in query.roles]} for query in queries]
-        draft.queries = pa.Table.from_pylist(rows, QUERY_SCHEMA)
-        tables = {CLIPS: draft.clips, QUERIES: _with_distractors(draft)}
-
-        # Where the pixels and the features lie is not content.
-        fingerprint = hashlib.sha256(json.dumps([manifest["layout"], vocabulary], sort_keys=True).encode())
-        for table in draft.clips.drop_columns(["video", "shard", "offset"]), tables[QUERIES]:
-            fingerprint.update(_parquet(table))
-        manifest["id"] = fingerprint.hexdigest()[:16]
-
-        for name, table in (tables | ({TEXTS: to_table(embeddings)} if embeddings else {})).items():
-            data = _parquet(table)
-            files.write(files.join(self.url, name), data)
-            draft.files[name] = {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
-        documents.write_json(files.join(self.url, MANIFEST), manifest)
-        files.remove_unfinished(self.shards)
+        """`tables` are extra ones, each with a `clip` column. The stored clips `drop` are not kept."""
+        with locks.writing(self.url):
+            check_tables(tables or {}, clips)
+            kept, earlier = self.kept(clips, queries, drop), open_earlier(self.url)
+            if earlier and earlier.vocabulary and not vocabulary and not self.replace:
+                raise UserError(
+                    f"{self.url} holds another importer's queries and word list, which this input would "
+                    "drop. Choose a new folder, or add --replace."
+                )
+            places = self.stock.places({clip.id: keys[clip.id] for clip in clips if clip.id in keys})
+            if absent := [clip.id for clip in clips if clip.id not in places]:
+                raise UserError(
+                    f"{self.url} lacks the features of {len(absent)} clips: {some(absent)}. Run it again."
+                )
+            places |= kept.places
+            clips, queries = kept.joined(clips, queries)
+            notes = kept.joined_notes(notes or {}, clips)
+            if shared := shared_sources(clips, queries):
+                notes = notes | {"shared": shared}
+            manifest = {
+                "id": "",
+                "layout": asdict(self.layout),
+                "notes": notes,
+                "files": {place["shard"]: place["file"] for place in places.values()},
+                "vocabulary": vocabulary,
+                "drawn": all(query.contrastive is None and query.random is None for query in queries),
+            }
+            rows = [vars(clip) | places[clip.id] for clip in clips]
+            contents = _with_queries(self.url, manifest, pa.Table.from_pylist(rows, CLIP_SCHEMA), queries)
+            if embeddings := kept.joined_embeddings(embeddings or {}, queries):
+                contents["texts"] = to_table(embeddings)
+            contents |= kept.joined_tables(tables or {}, clips)
+            manifest["content"] = content = content_id(self.layout, vocabulary, contents)
+            manifest["id"] = earlier.id if earlier and _content_of(earlier) == content else content
+            self._commit(manifest, contents, earlier)
+        for kind in "kept", "shared":
+            for what, count in notes.get(kind, {}).items():
+                print(f"{kind.capitalize()}: {count:,} {what}.", file=sys.stderr)
         return Store(self.url)
+
+    def _commit(self, manifest: dict[str, Any], tables: dict[str, pa.Table], earlier: Store | None) -> None:
+        """Readers find a table in PENDING too, so writing the manifest switches to all of them at once."""
+        pending, names = files.subfolder(self.url, PENDING), {}
+        for name, table in tables.items():
+            data = _parquet(table)
+            names[f"{name}.parquet"] = sha256 = hashlib.sha256(data).hexdigest()
+            manifest["files"][f"{name}.parquet"] = {"bytes": len(data), "sha256": sha256}
+            files.write(files.join(pending, f"{sha256}-{name}.parquet"), data)
+        FORMAT.write(files.join(self.url, MANIFEST), manifest)
+        for name, sha256 in names.items():
+            files.move(files.join(pending, f"{sha256}-{name}"), files.join(self.url, name))
+        for name in filter(TABLE.fullmatch, earlier.files.keys() - names if earlier else ()):
+            files.remove(files.join(self.url, name))
+        files.remove_tree(pending)
+        files.remove_unfinished(self.url)
+        self.stock.tidy(manifest["files"])
+
+
+def _content_of(store: Store) -> str | None:
+    """The id that its content would get today. A store of format 1 keeps its own until that changes."""
+    with suppress(Damaged):
+        names = [name.removesuffix(".parquet") for name in filter(TABLE.fullmatch, store.files)]
+        return store.manifest["content"] or content_id(
+            store.layout, store.vocabulary, {name: store.table(name) for name in names}
+        )
+    return None
 
 
 def _parquet(table: pa.Table) -> bytes:
@@ -157,53 +201,20 @@ def _record(clip: str, features: Features, layout: Layout) -> np.ndarray:
     return record
 
 
-def check_records(clips: list[Clip], queries: list[Query], frames: int) -> None:
-    """Refuse records that contradict each other, or that would leak between splits."""
-    if not clips:
-        raise UserError("There are no clips to store. Check the input.")
-    for kind, ids in ("clip", [clip.id for clip in clips]), ("query", [query.id for query in queries]):
-        if repeated := [name for name, count in Counter(ids).items() if count > 1]:
-            raise UserError(f"The {kind} id {repeated[0]!r} is used twice. Give each {kind} its own.")
-    for clip in clips:
-        if not (0 < clip.width < math.inf and 0 < clip.height < math.inf):
-            raise UserError(f"Clip {clip.id} has the impossible size {clip.width} x {clip.height}.")
-        _check_boxes(f"Clip {clip.id}", clip.boxes, clip.frames, frames)
-    known = {clip.id for clip in clips}
-    splits: dict[str, str] = {}
-    for query in queries:
-        if query.split not in SPLITS:
-            raise UserError(
-                f"Query {query.id} has the split {query.split!r}. Use one of {', '.join(SPLITS)}."
-            )
-        if unknown := {query.clip, *(query.contrastive or ()), *(query.random or ())} - known:
-            raise UserError(f"Query {query.id} names the clip {min(unknown)!r}, which is not in the store.")
-        if splits.setdefault(query.clip, query.split) != query.split:
-            raise UserError(
-                f"Clip {query.clip} is in both {splits[query.clip]} and {query.split}. Keep it in one split."
-            )
-        if len(query.roles) > MAX_ROLES:
-            raise UserError(f"Query {query.id} has {len(query.roles)} roles; the limit is {MAX_ROLES}.")
-        for role in query.roles:
-            _check_boxes(f"Query {query.id}, {role.name}", role.boxes, role.frames, frames)
-
-
-def _check_boxes(owner: str, boxes: list[list[float]], box_frames: list[int], frames: int) -> None:
-    if len(boxes) != len(box_frames) or not all(0 <= frame < frames for frame in box_frames):
-        raise UserError(f"{owner}: each box needs one frame, from 0 to {frames - 1}.")
-    if not all(len(box) == 4 and all(map(math.isfinite, box)) for box in boxes):
-        raise UserError(f"{owner}: a box must be four finite numbers, x1, y1, x2, y2.")
-
-
-def _with_distractors(store: Store) -> pa.Table:
-    """The queries, with fixed distractors for each of validation and test that has none."""
-    table = store.queries
+def _with_queries(
+    url: str, manifest: dict[str, Any], clips: pa.Table, queries: list[Query]
+) -> dict[str, pa.Table]:
+    """Both tables, with fixed distractors for each query of validation and test that has none."""
+    store = Store(url, manifest | {"files": {CLIPS: {"sha256": ""}, QUERIES: {"sha256": ""}}})
+    records = [vars(query) | {"roles": [vars(role) for role in query.roles]} for query in queries]
+    store.clips, store.queries = clips, (table := pa.Table.from_pylist(records, QUERY_SCHEMA))
     held_out = np.concatenate([store.rows("val"), store.rows("test")])
     for mode, column in COLUMNS.items():
         lists = table[column].to_pylist()
         if rows := [row for row in held_out if lists[row] is None]:
             drawn = Sampler(store, pool_of("val")).distractors(np.array(rows), STORED_CLIPS - 1, mode, 0, 0)
-            for row, clips in zip(rows, drawn, strict=True):
-                lists[row] = [store.clip_ids[clip] for clip in clips if clip >= 0]
+            for row, chosen in zip(rows, drawn, strict=True):
+                lists[row] = [store.clip_ids[clip] for clip in chosen if clip >= 0]
             field = QUERY_SCHEMA.field(column)
             table = table.set_column(QUERY_SCHEMA.get_field_index(column), field, pa.array(lists, field.type))
-    return table
+    return {"clips": clips, "queries": table}

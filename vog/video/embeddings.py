@@ -1,14 +1,15 @@
 """Embed the text of a store's queries with its extractor."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
-from vog import files
+from vog.data.earlier import open_earlier
 from vog.data.schema import Layout, Query
-from vog.data.store import MANIFEST, Store
 from vog.data.texts import Embeddings, texts_of
 from vog.data.writer import StoreWriter
+from vog.formats import Damaged
 from vog.video.actors import run_on_actors
 from vog.video.extractor import Extractor
 
@@ -27,7 +28,9 @@ class _Embedder:
 def embed_queries(writer: StoreWriter, queries: list[Query]) -> Embeddings:
     """Only texts that the store does not hold yet are embedded."""
     wanted = sorted({key for query in queries for key in texts_of(query)})
-    known = Store(writer.url).embeddings() if files.exists(files.join(writer.url, MANIFEST)) else {}
+    known: Embeddings = {}
+    with suppress(Damaged):  # then all is embedded again
+        known = earlier.embeddings() if (earlier := open_earlier(writer.url)) else {}
     if new := [key for key in wanted if key not in known]:
         items = [{"id": str(n), "kind": kind, "text": text} for n, (kind, text) in enumerate(new)]
         vectors = run_on_actors(partial(_Embedder, writer.layout), items, BATCH_TEXTS, "text", BATCH_TEXTS)
