@@ -17,7 +17,7 @@ from vog.perception.encoders import PatchEncoder
 from vog.perception.owlvit import OwlVit
 from vog.perception.parts import Detector, Encoder, Regions
 from vog.perception.products import best_device
-from vog.perception.settings import Settings, describe
+from vog.perception.settings import BLANK, Settings, describe
 
 BATCH_PICTURES = {"cpu": 1, "cuda": 16}
 
@@ -82,8 +82,12 @@ class Extractor:
 
     def probabilities(self, features: np.ndarray, phrases: np.ndarray) -> np.ndarray:
         """The bare detector's scores [..., K, N] of features [..., N, D] for embedded phrases [K, width]."""
-        found = Detections(torch.tensor(features).float(), phrases.shape[-1])
-        return found.logits(torch.tensor(phrases).float()).sigmoid().numpy()
+        return self._logits(features, phrases).sigmoid().numpy()
+
+    def _logits(self, features: np.ndarray, phrases: np.ndarray) -> torch.Tensor:
+        return Detections(torch.tensor(features).float(), phrases.shape[-1]).logits(
+            torch.tensor(phrases).float()
+        )
 
     def _embed_nouns(self, nouns: Sequence[str]) -> np.ndarray:
         return self.detector.embed_texts([self.settings.prompt + noun for noun in nouns])
@@ -110,9 +114,12 @@ class Extractor:
         return regions
 
     def _keep(self, boxes: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        scores = self.probabilities(features, self._common_nouns).max(0)
-        real = np.flatnonzero(
-            (scores >= self.settings.min_score) & (boxes[:, 2:] - boxes[:, :2] >= 1).all(-1)
-        )
-        kept = real[suppress(boxes[real], scores[real], self.layout.proposals, self.settings.max_overlap)]
+        settings, sides = self.settings, torch.from_numpy(boxes[:, 2:] - boxes[:, :2])
+        logits = self._logits(features, self._common_nouns)  # [nouns, N]
+        ranks = (logits - settings.rarity * logits.amax(1, keepdim=True)).amax(0)
+        ranks += settings.generality * logits.mean(0)
+        ranks += settings.size * (sides.prod(1) / sides.prod(1).max()).clamp_min(1e-6).log()
+        best, scores = logits.amax(0).sigmoid(), ranks.sigmoid().numpy()
+        real = np.flatnonzero((best >= settings.min_score) & (sides >= 1).all(1) & (best.max() >= BLANK))
+        kept = real[suppress(boxes[real], scores[real], self.layout.proposals, settings.max_overlap)]
         return boxes[kept], features[kept], scores[kept]

@@ -11,6 +11,11 @@ guitar piano drum violin flute brush scissors hammer tool shovel broom bucket ho
 bag box umbrella hat shoe jacket plant tree flower rock building pool
 """
 
+WORN_AND_SCENERY = """
+shirt pants shorts dress swimsuit glasses scarf glove backpack hair beard arm leg foot mouth collar crowd
+water grass snow sand road wall floor mountain sky field
+"""
+
 # Stores of format 1 embedded these nouns as "person", and the runs trained on them expect it.
 PEOPLE = (
     "i|you|we|s?he|they|him|her|them|(some|every)(one|body)|people|.*(?<!otto)man|boy|girl|child|kid|baby"

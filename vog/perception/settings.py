@@ -7,7 +7,7 @@ from vog.data.schema import OPEN_VOCABULARY, Layout
 from vog.errors import UserError
 from vog.model.detections import feature_width
 from vog.perception.hub import Pretrained
-from vog.perception.nouns import OBJECTS, PEOPLE
+from vog.perception.nouns import OBJECTS, PEOPLE, WORN_AND_SCENERY
 
 DETECTOR = "google/owlvit-base-patch32"
 ENCODER = "google/siglip2-base-patch16-224"
@@ -16,7 +16,9 @@ REVISIONS = {
     ENCODER: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
 }
-PATCHES, PROPOSALS = 384, 64
+PATCHES, PROPOSALS = 384, 100
+
+BLANK = 0.015  # above any score in a blank picture
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,11 @@ class Settings:
     as_person: str = PEOPLE  # nouns that match are looked for as "person"
     prompt: str = "a photo of a "
     max_overlap: float = 0.6
-    min_score: float = 0.015  # above what a blank frame gets
+    min_score: float = 0.015
+    # What counts in a region's rank beside its best noun's logit.
+    rarity: float = 0.0  # a noun that fits no region well still gets one
+    generality: float = 0.0  # its mean logit, which is high for things that no noun names
+    size: float = 0.0  # the log of its area
 
     @classmethod
     def of(cls, layout: Layout) -> Self:
@@ -69,7 +75,13 @@ def describe(
         patches=PATCHES,
         quick=True,
         looks=True,
+        nouns=" ".join((OBJECTS + WORN_AND_SCENERY).split()),
         as_person="",
+        max_overlap=0.75,
+        min_score=0.0,
+        rarity=0.5,
+        generality=0.5,
+        size=0.4,
     )
     width = feature_width(boxes.settings()["text_config"].get("hidden_size", 512), look)
     return Layout({"name": OPEN_VOCABULARY} | asdict(settings), frames, proposals, width, look)
