@@ -2,8 +2,11 @@
 
 import json
 import os
+import shutil
 import subprocess
 from contextlib import contextmanager
+
+import pytest
 
 FLAGS = (
     "--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run --disable-sync "
@@ -46,9 +49,29 @@ class Page:
             self._receive()
 
     def evaluate(self, expression):
-        reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
+        reply = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
+
+    def requests(self):
+        urls = {event["request"]["url"] for event in self.seen("Network.requestWillBeSent")}
+        return {url for url in urls if not url.startswith("data:")}
+
+    def faults(self):
+        """Errors of its script, and requests that were blocked."""
+        return self.seen("Log.entryAdded") + self.seen("Runtime.exceptionThrown")
+
+    def show(self, width, theme):
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        self.call("Emulation.setDeviceMetricsOverride", **screen)
+        self.call("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": theme}])
+
+    def scrolls_sideways(self):
+        return self.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
+
+    def brightness(self):
+        """Of the background, from 0 to 255."""
+        return int(self.evaluate("getComputedStyle(document.body).backgroundColor.match(/[0-9]+/)[0]"))
 
 
 @contextmanager
@@ -63,3 +86,11 @@ def chromium(program, profile):
             yield Page(process)
         finally:
             process.terminate()
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not (program := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    with chromium(program, tmp_path_factory.mktemp("profile")) as page:
+        yield page

@@ -23,6 +23,7 @@ LAYERS = [
     "evaluation",
     "training",
     "asrl report bench",
+    "export",
     "ground sweep demo",
     "cli __init__",
     "__main__",

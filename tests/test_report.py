@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from browser import chromium
+from browser import browser  # noqa: F401
 from factories import random_records, write_store
+from faults import assert_survives
 from PIL import Image, ImageColor
 
 from vog.cli import main
@@ -15,10 +16,10 @@ from vog.errors import UserError
 from vog.evaluation.picks import pick
 from vog.evaluation.predict import Evaluation
 from vog.recipes import load_config
-from vog.report.analysis import OUTCOMES, analyse
+from vog.report.analysis import OUTCOMES, Analysis, analyse
 from vog.report.api import write_report
-from vog.report.drawing import draw_boxes, role_colour
-from vog.report.gallery import examples
+from vog.report.drawing import Label, Mark, draw_marks, role_colour
+from vog.report.gallery import choose, examples
 from vog.run import Run
 from vog.training.api import open_evaluation, predict, train
 
@@ -49,16 +50,13 @@ def run(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def report(run):
-    return write_report(run.url, count=10)
+    return write_report(Path(run.url), Path(run.store_url), count=20)
 
 
 @pytest.fixture(scope="module")
-def page(report, tmp_path_factory):
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not on the PATH")
-    with chromium(program, tmp_path_factory.mktemp("profile")) as page:
-        page.open(Path(report["report"]))
-        yield page
+def page(browser, report):  # noqa: F811
+    browser.open(Path(report["report"]))
+    return browser
 
 
 @pytest.mark.parametrize("strategy", ["svsq", "sep", "temp", "spat"])
@@ -77,7 +75,7 @@ def test_the_breakdown_adds_up_to_the_metrics(run, strategy):
     )
 
 
-def test_each_kind_of_error_is_named(run, tmp_path):
+def test_each_kind_of_error_is_named_and_drawn(run, tmp_path):
     here, there, nowhere = [0, 0, 10, 10], [20, 20, 30, 30], [50, 50, 60, 60]
     cases = {  # the annotation, and the scores of both proposals in the target and in the distractor
         "right": (here, [[0.9, 0], [0, 0]]),
@@ -100,22 +98,54 @@ def test_each_kind_of_error_is_named(run, tmp_path):
     rows = np.arange(len(cases))
     proposals = np.broadcast_to(boxes, (*probs.shape, 4))
     picks = pick(store, job.groups, proposals, np.ones(probs.shape, bool), probs, rows, 0 * rows, None)
-    assert [list(OUTCOMES)[code] for code in analyse(job, picks).outcomes[:, 0]] == list(cases)
+    analysis = analyse(job, picks)
+    assert [list(OUTCOMES)[code] for code in analysis.outcomes[:, 0]] == list(cases)
+
+    def has_line(column, x, y):
+        """Whether ARG0's colour is all along a box's lower edge, which a dashed line's is not."""
+        edge = np.array(column)[26 + 3 * y - 1, 3 * x - 29 : 3 * x - 1]
+        return (edge == ImageColor.getrgb(role_colour("ARG0"))).all()
+
+    for example, name in zip(examples(job, picks, analysis, rows), cases, strict=True):
+        target, distractor = example.columns
+        assert example.outcomes == [[name]]
+        assert has_line(target, 30, 30) == (name == "wrong box")
+        assert has_line(distractor, 10, 10) == (name == "wrong clip")
+    picks.boxes[:] += 60  # away from the annotation, which would cover it
+    (unsure,) = examples(job, picks, analysis, [list(cases).index("below threshold")])
+    assert has_line(unsure.columns[0], 70, 70)
+
+
+def test_the_gallery_takes_every_kind_of_error_and_all_of_a_few():
+    outcomes = np.array([0] * 300 + [2] * 100 + [3, 4])[:, None]
+
+    def kinds(rows, count):
+        places = np.arange(len(outcomes[rows]))
+        chosen = choose(Analysis(places, places, places, outcomes[rows], places), count)
+        assert len(set(chosen)) == len(chosen)
+        return np.bincount(outcomes[rows][chosen, 0], minlength=5).tolist()
+
+    assert kinds(slice(None), 8) == [2, 0, 4, 1, 1]
+    assert kinds(slice(315), 32) == [17, 0, 15, 0, 0]
+    assert kinds(slice(299, None), 8) == [1, 0, 5, 1, 1]
 
 
 def test_the_gallery_has_pixels_where_there_are_any(run, caplog):
-    gallery = examples(open_evaluation(run.url, run.store_url), 20)
+    job = open_evaluation(run.url, run.store_url)
+    picks = predict(job)
+    analysis = analyse(job, picks)
+    gallery = list(examples(job, picks, analysis, choose(analysis, 20)))
     assert len(gallery) == 20
     assert [example.right for example in gallery[:4]] == [True, False, True, False]
     for example in gallery:
-        red, green, _ = np.median(example.picture, axis=(0, 1))
+        red, green, _ = np.median(example.columns[0], axis=(0, 1))
         assert (red > 200 and green < 50) == (int(example.query.clip[1:]) < 50)
     assert "gone.mp4" in caplog.text
 
 
 def test_labels_of_one_box_are_all_visible():
     image, roles = Image.new("RGB", (200, 150)), ["ARG0", "ARG1", "ARG2"]
-    draw_boxes(image, [(role, role, [190, 0, 200, 150]) for role in roles])
+    draw_marks(image, [Mark([190, 0, 200, 150], Label(role, 14, role_colour(role))) for role in roles])
     left_of_the_box = np.array(image)[:, :185]
     for role in roles:
         assert (left_of_the_box == ImageColor.getrgb(role_colour(role))).all(-1).sum() > 100
@@ -133,11 +163,14 @@ def test_the_command_replaces_only_its_own_page(run, report, tmp_path, capsys):
     assert out.read_text() == "my notes"
 
 
+def test_a_kill_or_a_full_disk_leaves_a_whole_page(run, report, tmp_path):
+    shutil.copy(report["report"], tmp_path / "page.html")
+    assert_survives(lambda: write_report(run.url, out=tmp_path / "page.html", count=0), tmp_path)
+
+
 def test_the_page_asks_for_nothing_else(page, report):
-    urls = {event["request"]["url"] for event in page.seen("Network.requestWillBeSent")}
-    assert {url for url in urls if not url.startswith("data:")} == {Path(report["report"]).as_uri()}
-    assert not page.seen("Log.entryAdded")  # where a blocked request would show
-    assert not page.seen("Runtime.exceptionThrown")
+    assert page.requests() == {Path(report["report"]).as_uri()}
+    assert not page.faults()
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 3 + 20
     assert f"{report['paper']['sacc']:.1f}" in page.evaluate("metrics.innerText")
 
@@ -162,9 +195,9 @@ def test_the_filters_work(page):
     everything = shown()
     assert len(everything) == 20
     for choices, text in [
-        ({"strategy": "TEMP"}, "TEMP · "),
         ({"result": "right"}, " · right"),
-        ({"result": "wrong", "strategy": "SPAT"}, "SPAT · wrong"),
+        ({"result": "wrong"}, "SPAT · wrong"),
+        ({"result": "wrong box"}, "wrong box"),
         ({"verb": MARKUP}, f"[V {MARKUP}]"),
     ]:
         assert 0 < len(shown(**choices)) < 20
@@ -172,3 +205,17 @@ def test_the_filters_work(page):
     right, wrong = (shown(role="ARG1", result=result) for result in ("right", "wrong"))
     assert len(right) + len(wrong) == len(shown(role="ARG1")) < 20
     assert right and all(card.partition("[ARG1")[2].partition("] ")[2].startswith("right") for card in right)
+    assert all(card.startswith("SPAT · ARG1 right") for card in right)
+    assert all(card.startswith("SPAT · ARG1 wrong") for card in wrong)
+
+
+def test_the_page_fits_a_phone_and_follows_its_theme(page):
+    page.show(360, "dark")
+    assert not page.scrolls_sideways()
+    assert page.brightness() < 64
+    page.evaluate("document.querySelectorAll('.example')[9].scrollIntoView()")
+    assert page.evaluate("document.forms[0].getBoundingClientRect().top") == 0
+    small = page.evaluate("(button = document.querySelector('.clips button')).click(); button.offsetWidth")
+    assert page.evaluate("document.querySelector('dialog[open] img').offsetWidth") > 2 * small
+    page.show(1280, "light")
+    assert page.brightness() > 192

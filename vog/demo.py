@@ -11,7 +11,7 @@ from vog import files
 from vog.recipes import load_config
 from vog.report.api import write_report
 from vog.report.drawing import font, role_colour
-from vog.report.gallery import Example, examples
+from vog.report.gallery import Example, one_example
 from vog.runtime import ray_session
 from vog.synth import DEFAULT_CLIPS
 from vog.synth.build import synthesize
@@ -30,16 +30,18 @@ def demo(out: str, clips: int = DEFAULT_CLIPS, overrides: Sequence[str] = ()) ->
         print(f"Training in {run}", file=sys.stderr)
         train(config, data, run, workers=1)
     result = write_report(run, data)
-    (example,) = examples(open_evaluation(run, data, overrides=["eval.strategy=spat"]), 1)
+    example = one_example(open_evaluation(run, data, overrides=["eval.strategy=spat"]))
     files.write(files.join(run, "example.png"), _titled(example))
     return result | {"data": data, "run": run}
 
 
 def _titled(example: Example) -> bytes:
     """The example under its query, as a small PNG."""
-    width, height = example.picture.size
+    step, height = example.columns[0].width + 2, example.columns[0].height
+    width = step * len(example.columns) - 2
     image = Image.new("RGB", (width, _TITLE_HEIGHT + height), "white")
-    image.paste(example.picture, (0, _TITLE_HEIGHT))
+    for place, column in enumerate(example.columns):
+        image.paste(column, (place * step, _TITLE_HEIGHT))
     draw, face = ImageDraw.Draw(image), font(22)
     phrases = [f" [{role.name} {' '.join(role.words)}] " for role in example.query.roles]
     left = (width - draw.textlength("".join(phrases), face)) / 2

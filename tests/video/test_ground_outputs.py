@@ -11,7 +11,7 @@ from vog.data.boxes import iou
 from vog.errors import UserError
 from vog.ground.api import save
 from vog.ground.linking import STAYING, best_path, link
-from vog.ground.pictures import track
+from vog.ground.sampled_pictures import track
 from vog.report.drawing import role_colour
 from vog.video.sources import open_video
 

@@ -32,5 +32,5 @@ def register(commands: Commands) -> None:
         type=int,
         default=DEFAULT_EXAMPLES,
         metavar="N",
-        help="groups to draw for each of SPAT and TEMP (default %(default)s)",
+        help="groups to draw (default %(default)s)",
     )

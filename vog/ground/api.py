@@ -10,7 +10,7 @@ from vog import documents, files
 from vog.errors import UserError
 from vog.ground.coco import to_coco
 from vog.ground.grounder import VideoGrounder
-from vog.ground.pictures import write_overlay, write_sheet
+from vog.ground.sampled_pictures import write_overlay, write_sheet
 from vog.language.labeller import check_sentence
 from vog.video.decode import BadVideo
 from vog.video.sources import list_videos, open_video

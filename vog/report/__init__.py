@@ -1,4 +1,4 @@
 """Pictures of results, and the report page."""
 
-DEFAULT_EXAMPLES = 16
+DEFAULT_EXAMPLES = 32
 MAX_EXAMPLES = 500  # each is a picture inside the page

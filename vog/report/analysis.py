@@ -19,6 +19,7 @@ OUTCOMES = {
     "wrong box": "the pick in the target clip is on something else",
     "below threshold": "the pick is right, but its score is too low",
 }
+WRONG_CLIP = list(OUTCOMES).index("wrong clip")
 NO_VERB = "(none)"
 
 
@@ -30,6 +31,7 @@ class Analysis:
     names: np.ndarray  # [R]
     verbs: np.ndarray  # [Q]
     outcomes: np.ndarray  # [R, F] places in OUTCOMES; -1 where the role is not annotated
+    slots: np.ndarray  # [R] the clip that the role was grounded in
 
     @property
     def shares(self) -> np.ndarray:
@@ -67,7 +69,7 @@ def analyse(job: Evaluation, picks: Picks) -> Analysis:
     tests = [hit & (credit > 0)[:, None], ~reachable, elsewhere[:, None], ~on_object]
     outcomes = np.where(evidence.annotated, np.select(tests, range(len(tests)), len(tests)), -1)
     verbs = np.array([_verb(store, query) for query in picks.queries])
-    return Analysis(evidence.owner, store.roles.names[roles], verbs, outcomes)
+    return Analysis(evidence.owner, store.roles.names[roles], verbs, outcomes, slot)
 
 
 def _reachable(store: Store, clip: int, role: int, proposals: str) -> np.ndarray:

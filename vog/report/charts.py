@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 _STYLES = [("#1f2430", "-"), ("#d9730d", "-"), ("#0b8793", "--"), ("#8a63d2", ":")]
@@ -25,11 +26,12 @@ def line_chart(
         axes.axvline(mark, color="#999", linewidth=1)
     axes.set(xlabel=x_label, ylim=(0, 102 if percent else None))
     axes.locator_params("x", integer=all(isinstance(value, int) for value in x))
-    axes.grid(color="#e9ebef")
+    axes.grid(color="#808080", alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(
         ncols=4, frameon=False, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, columnspacing=1
     )
     svg = io.BytesIO()
-    figure.savefig(svg, format="svg")
+    with rc_context({"svg.hashsalt": "vog"}):  # the same figures make the same page
+        figure.savefig(svg, format="svg", transparent=True, metadata={"Date": None})
     return svg.getvalue()
