@@ -16,7 +16,17 @@ needs_models = pytest.mark.skipif(
 )
 
 
-def film(path, pictures, times=None, codec="libx264", pixels="yuv420p", turn=None, aspect=None, **options):
+def film(
+    path,
+    pictures,
+    times=None,
+    codec="libx264",
+    pixels="yuv420p",
+    turn=None,
+    aspect=None,
+    transfer=None,
+    **options,
+):
     """Ten frames a second, unless `times` says otherwise. `options` go to the container."""
     with av.open(str(path), "w", container_options=options) as container:
         stream = container.add_stream(codec, 10)
@@ -26,6 +36,8 @@ def film(path, pictures, times=None, codec="libx264", pixels="yuv420p", turn=Non
         unit = encoder.time_base = Fraction(1, 100 if times else 10)
         if turn:
             stream.set_display_rotation(*turn)
+        if transfer:
+            encoder.color_trc = transfer
         if aspect:
             encoder.sample_aspect_ratio = aspect
         for number, picture in enumerate(pictures):

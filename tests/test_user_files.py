@@ -28,10 +28,9 @@ def test_json_lines_keep_their_numbers(tmp_path):
     ("text", "encoding", "message"),
     [
         ("{}\n{", "utf-8", "line 2 is not valid JSON"),
-        ("[]", "utf-8", "line 1 is not a JSON object"),
-        ('[\n {"a": 1}\n]', "utf-8", "line 1 .* one whole {...} on each line"),
+        ("[1, 2]", "utf-8", "line 1 is not a JSON object"),
+        ('[\n {"a": 1},\n {"a": 2}', "utf-8", "line 3 .* ends inside its array"),
         ('{}\n{"a": 1, "a": 2}', "utf-8", "line 2 .* 'a' is repeated"),
-        ("{}", "utf-16", "line 1 is not UTF-8"),
         ('{}\n{"a": "é"}', "cp1252", "line 2 is not UTF-8"),
     ],
 )
@@ -84,6 +83,38 @@ def test_annotations_as_windows_and_pandas_write_them(tmp_path):
     typed["Boxes"] = [box | {"Frame": 2.0, "time": None, "box": ["1", "2", "3.0", "4"]}]
     (first,), (second,) = (read_annotations(save(tmp_path / "a", json.dumps(x))) for x in (clean, typed))
     assert repr(first) == repr(second)
+    typed |= {"Split": "Validation", "start": "", "annotator": "A. N. Other"}
+    assert repr(
+        read_annotations(
+            save(tmp_path / "a", json.dumps([typed], indent=1).replace("[\n", "[", 1), "utf-16")
+        )[0]
+    ) == repr(first)
+
+
+SHEET = """My boxes;;
+ID;Video;Split;Sentence;Phrase;Time;X1;Y1;X2;Y2;During start;During end;Notes
+7;a.mp4;val;"A man; a dog";a man;0,5;1,5;2;3;4;0;2;blurred
+8;b.mp4;val;Rain;;;;;;;;;
+;;;;;;;;;;;;
+7;a.mp4;val;"A man; a dog";a dog;1;5;6;7;8;0;2;
+"""
+
+
+def test_annotations_from_a_spreadsheet(tmp_path):
+    first, second = read_annotations(save(tmp_path / "a.csv", SHEET, "utf-8-sig"))
+    [sentence] = first.sentences
+    assert (first.id, sentence.text, sentence.during) == ("7", "A man; a dog", (0, 2))
+    assert [(box.span, box.time, box.box) for box in sentence.boxes] == [
+        ((0, 5), 0.5, (1.5, 2, 3, 4)),
+        ((7, 12), 1, (5, 6, 7, 8)),
+    ]
+    assert second.sentences[0].boxes == []
+    for old, new, message in (
+        ("5;6;7", "5;;7", "line 6: box"),
+        ("Rain;", "Rain;;;;;;;;;;x", "line 4 has more cells"),
+    ):
+        with pytest.raises(UserError, match=message):
+            read_annotations(save(tmp_path / "a.csv", SHEET.replace(old, new)))
 
 
 def test_groups_may_give_ids_as_numbers(tmp_path):

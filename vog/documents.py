@@ -5,15 +5,47 @@ import io
 import json
 import re
 import zlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from vog import files
 from vog.errors import UserError
 
 MAX_BYTES, MAX_LINE = 1 << 30, 1 << 24
+MAX_MISTAKES = 100
+
+
+class Mistakes:
+    """Collects what is wrong with a file, so that the user learns all of it at once."""
+
+    def __init__(self) -> None:
+        self._found: list[str] = []
+
+    def add(self, mistake: str) -> None:
+        self._found.append(mistake)
+        if len(self._found) == MAX_MISTAKES:
+            raise _TooMany("\n".join([f"The first {MAX_MISTAKES} mistakes:", *self._found]))
+
+    @contextmanager
+    def at(self, where: str) -> Iterator[None]:
+        """Notes a UserError, and goes on after the block."""
+        try:
+            yield
+        except _TooMany:
+            raise
+        except UserError as error:
+            self.add(f"{where}: {error}")
+
+    def report(self) -> None:
+        if count := len(self._found):
+            raise UserError("\n".join([f"{count} mistakes:"] * (count > 1) + self._found))
+
+
+class _TooMany(UserError):
+    pass
 
 
 @contextmanager
@@ -32,7 +64,7 @@ def read_text(url: str, most: int = MAX_BYTES) -> str:
     try:
         if url.endswith(".gz") and len(data := gzip.open(io.BytesIO(data)).read(most + 1)) > most:  # noqa: SIM115
             raise too_large
-        return data.decode("utf-8-sig")
+        return data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{url} is not a whole gzip file ({error}). Download it again.") from None
     except UnicodeDecodeError as error:
@@ -61,22 +93,48 @@ def write_json(url: str, document: Any) -> None:
     files.write(url, json.dumps(document, indent=1).encode() + b"\n")
 
 
-def read_jsonl(url: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The line number and object of each line that is not blank."""
-    for number, line in enumerate(io.StringIO(read_text(url), newline=None), 1):
-        where, advice = f"{url}, line {number}", "Write one whole {...} on each line."
-        if len(line) > MAX_LINE:
-            raise UserError(f"{where} is longer than the limit of {MAX_LINE:,} characters. {advice}")
-        if not (line := line.strip("\ufeff").strip()):  # files that were joined keep their byte order marks
+def read_jsonl(url: str, mistakes: Mistakes | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object of JSON Lines or of a JSON array, with the line on which it starts.
+
+    A fault is raised, unless it can be added to `mistakes`.
+    """
+    for number, record in _values(read_text(url).replace("\r\n", "\n").replace("\r", "\n")):
+        if isinstance(record, dict):
+            yield number, record
+            continue
+        cause = record if isinstance(record, ValueError) else "is not a JSON object"
+        mistake = f"{url}, line {number} {cause}. Write one whole {{...}} on each line."
+        if mistakes is None:
+            raise UserError(mistake)
+        mistakes.add(mistake)
+
+
+# Files that were joined keep their byte order marks.
+_BETWEEN = re.compile(r"(?:[\s\ufeff,]+|(?:#|//).*)*+")
+_NEXT_RECORD = re.compile(r"\n(?=\{)|\Z")
+
+
+def _values(text: str) -> Iterator[tuple[int, Any]]:
+    """Each value with its line, or a ValueError in the place of one that cannot be read."""
+    at, counted, number, in_array = 0, 0, 1, False
+    while (at := cast(re.Match, _BETWEEN.match(text, at)).end()) < len(text):
+        number, counted = number + text.count("\n", counted, at), at
+        if text[at] == ("]" if in_array else "["):
+            at, in_array = at + 1, not in_array
             continue
         try:
-            record = _DECODER.decode(line)
+            if not in_array and len(text) - at > MAX_LINE and text.find("\n", at, at + MAX_LINE) < 0:
+                raise ValueError(f"it is longer than the limit of {MAX_LINE:,} characters")
+            value, at = _DECODER.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
-            cause = str(error).replace("line 1 column", "column")
-            raise UserError(f"{where} is not valid JSON: {cause}. {advice}") from None
-        if not isinstance(record, dict):
-            raise UserError(f"{where} is not a JSON object. {advice}")
-        yield number, record
+            value = ValueError(f"is not valid JSON: {error}")
+        yield number, value
+        if not isinstance(value, dict):
+            if in_array:  # there is no telling where the next one starts
+                return
+            at = cast(re.Match, _NEXT_RECORD.search(text, at)).end()
+    if in_array:
+        yield number, ValueError("is not valid JSON: the file ends inside its array")
 
 
 def read_versioned(url: str, wanted: dict[str, Any]) -> dict[str, Any]:
@@ -93,20 +151,21 @@ def read_versioned(url: str, wanted: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_id(value: Any) -> Any:
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:  # pandas writes 12.0
+        value = int(value)
     return str(value).strip() if type(value) in (int, str) else value
 
 
-def as_number(value: Any) -> Any:
-    """A script that converts a spreadsheet leaves numbers in quotes."""
-    return float(value) if isinstance(value, str) and re.fullmatch(r" *-?\d+(\.\d*)? *", value) else value
-
-
 def typed_by_hand(record: dict[str, Any], readers: dict[str, Callable], where: str) -> dict[str, Any]:
-    """The record with lower-case keys and no nulls. `readers` take some keys' values, or their items."""
+    """The record with lower-case keys and no blanks. `readers` take some keys' values, or their items."""
     tidy = {key.strip().lower(): value for key, value in record.items()}
     if len(tidy) < len(record):
         raise UserError(f"{where}: two keys differ only in their letter case or spaces. Keep one.")
     for key in tidy.keys() & readers.keys():
         read, value = readers[key], tidy[key]
         tidy[key] = list(map(read, value)) if isinstance(value, list) else read(value)
-    return {key: value for key, value in tidy.items() if value is not None}
+    return {key: value for key, value in tidy.items() if not _is_blank(value)}
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())

@@ -2,8 +2,10 @@ import wave
 from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
+from av.video.reformatter import ColorTrc
 from films import counting, film, number_of
 from PIL import Image, ImageOps
 
@@ -113,3 +115,29 @@ def test_an_unknown_codec_is_a_fault_of_that_video(tmp_path):
     (tmp_path / "a.avi").write_bytes((tmp_path / "a.avi").read_bytes().replace(b"FMP4", b"QQQQ"))
     with pytest.raises(BadVideo, match="codec is unknown"):
         open_video(str(tmp_path / "a.avi"))
+
+
+@pytest.mark.parametrize("transfer, white", [(ColorTrc.SMPTE2084, 0.58), (ColorTrc.ARIB_STD_B67, 0.75)])
+def test_hdr_is_tone_mapped(tmp_path, transfer, white):
+    """`white` is the signal of paper (BT.2408). Read as ordinary video, it is grey and colours are pale."""
+    signals = np.array([[[white] * 3, [1, 1, 1], [0, 0, 0], [0.9 * white, 0.6 * white, 0.4 * white]]])
+    picture = Image.fromarray((signals * 255).astype(np.uint8)).resize((64, 16), Image.Resampling.NEAREST)
+    video = open_video(film(tmp_path / "a.mp4", [picture], pixels="yuv420p10le", transfer=transfer))
+    paper, highlight, black, red = next(video.frames()).rgb()[8, 8::16]
+    assert 210 < paper.min() <= paper.max() < highlight.min()
+    assert black.max() < 8
+    assert red[0] > 200 and red[1:].max() < 0.6 * red[0]
+
+
+def test_damage_is_passed_over_for_a_moment_and_then_named(tmp_path):
+    path = Path(film(tmp_path / "a.mp4", counting(60)))
+    data = bytearray(path.read_bytes())
+    with av.open(path) as container:
+        for packet in container.demux():
+            if packet.size and 2 <= packet.pts * packet.time_base < 4:
+                data[packet.pos : packet.pos + packet.size] = b"\xff" * packet.size
+    path.write_bytes(data)
+    video = open_video(path)
+    assert numbers(video, [19, 21, 40, 59]) == [19, 19, 40, 59]
+    with pytest.raises(BadVideo, match=r"a\.mp4"):
+        numbers(video, range(60))

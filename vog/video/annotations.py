@@ -1,122 +1,190 @@
-"""The annotations file: JSON Lines, with a line per sentence. Lines that share an `id` share a clip."""
+"""The annotations file: a record for each sentence. Records that share an `id` share a clip."""
 
-from dataclasses import dataclass, field
-from typing import Any
+import difflib
+import logging
+import re
+from collections import Counter
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ValidationError,
+)
 
 from vog import documents, files
-from vog.data.schema import SPLITS
+from vog.documents import Mistakes
 from vog.errors import UserError
+from vog.language.clauses import STRAIGHT_QUOTES, find_phrase
+from vog.language.labeller import check_sentence
+from vog.video.records import NAME_THE_FORMAT, AnnotatedClip, Box, Line, Sentence
+from vog.video.sheets import read_sheet
 from vog.video.sources import resolve
 
-MAX_NUMBER = 1e9
+log = logging.getLogger(__name__)
 
-
-@dataclass
-class Box:
-    box: list[float]
-    phrase: str | None = None
-    role: str | None = None
-    frame: int | None = None  # counted from 0 in the whole video
-    time: float | None = None
-
-    def __post_init__(self) -> None:
-        self.frame = None if self.frame is None else int(self.frame)  # pandas writes 12.0
-
-
-@dataclass
-class Sentence:
-    where: str  # file and line, for messages
-    text: str
-    boxes: list[Box]
-
-
-@dataclass
-class AnnotatedClip:
-    id: str
-    video: str
-    split: str
-    source: str
-    start: float | None
-    end: float | None
-    sentences: list[Sentence] = field(default_factory=list, compare=False)
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str) and bool(value.strip()) and "\0" not in value
-
-
-def _is_location(value: Any) -> bool:
-    return _is_text(value) and (files.is_local(value) or value.startswith("s3://"))
-
-
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < MAX_NUMBER
-
-
-def _is_box(value: Any) -> bool:
-    if not (isinstance(value, list) and len(value) == 4 and all(map(_is_number, value))):
-        return False
-    return value[0] < value[2] and value[1] < value[3]
-
-
-_TEXT = _is_text, "a text that is not empty"
-_SECONDS = lambda value: _is_number(value) and value >= 0, "a number of seconds, from 0"
-_LINE_KEYS = {
-    **dict.fromkeys(("id", "sentence", "source"), _TEXT),
-    "video": (_is_location, "a path or an s3:// URL"),
-    "split": (lambda value: str(value).strip().lower() in SPLITS, "one of " + ", ".join(SPLITS)),
-    "start": _SECONDS,
-    "end": _SECONDS,
-    "boxes": (lambda value: isinstance(value, list), "a list of boxes"),
+# In place of pydantic's words, by its name for the fault.
+RULES = {
+    "string_pattern_mismatch": "it must hold no NUL character",
+    "tuple_type": "it must be a list of numbers",
+    "missing": "it has too few numbers",
+    "too_long": "it has too many numbers",
+    "int_from_float": "it must be a whole number",
+    "int_parsing": "it must be a whole number",
+    "float_parsing": "it must be a number, such as 1.5",
 }
-_BOX_KEYS = {
-    "box": (_is_box, "[x1, y1, x2, y2] with x1 < x2 and y1 < y2"),
-    "phrase": _TEXT,
-    "role": _TEXT,
-    "frame": (lambda value: _is_number(value) and value >= 0 and value % 1 == 0, "a whole number, from 0"),
-    "time": _SECONDS,
-}
-_READERS = dict.fromkeys(("id", "source"), documents.as_id)
-_READERS |= dict.fromkeys(("start", "end", "time", "frame", "box"), documents.as_number)
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
-def _checked(record: Any, keys: dict[str, tuple], required: list[str], where: str) -> dict[str, Any]:
-    """Each of `required` names one key, or two to choose from."""
-    if not isinstance(record, dict):
-        raise UserError(f"{where}: {record!r:.60} must be an object with keys from: {', '.join(keys)}.")
-    record = documents.typed_by_hand(record, _READERS, where)
-    for key, value in record.items():
-        if key not in keys:
-            raise UserError(f"{where}: the key {key!r:.60} is unknown. Use only: {', '.join(keys)}.")
-        allowed, wanted = keys[key]
-        if not allowed(value):
-            raise UserError(f"{where}: {key} is {value!r:.60}, but it must be {wanted}.")
-    for choice in required:
-        if len(record.keys() & choice.split(" or ")) != 1:
-            raise UserError(f"{where}: give exactly one {choice}.")
-    return record
+def read_annotations(path: files.Location) -> list[AnnotatedClip]:
+    """From JSON Lines, a JSON array or a spreadsheet's CSV. One error lists every mistake."""
+    reader = AnnotationReader(url := files.absolute(path, follow=False))
+    read = read_sheet if url.lower().endswith((".csv", ".tsv")) else documents.read_jsonl
+    for number, record in read(url, reader.mistakes):
+        reader.add(f"{url}, line {number}", record)
+    return reader.finish()
 
 
-def read_annotations(url: str) -> list[AnnotatedClip]:
-    clips: dict[str, AnnotatedClip] = {}
-    for number, record in documents.read_jsonl(url):
-        where = f"{url}, line {number}"
-        line = _checked(record, _LINE_KEYS, ["id", "video", "split", "sentence"], where)
-        video, split = resolve(line["video"], url), line["split"].strip().lower()
-        start, end = line.get("start"), line.get("end")
-        if end is not None and end <= (start or 0):
-            raise UserError(f"{where}: the clip ends at {end}, which is not after its start. Correct either.")
-        clip = AnnotatedClip(line["id"], video, split, line.get("source", video), start, end)
-        if clips.setdefault(clip.id, clip) != clip:
-            raise UserError(
-                f"{where}: an earlier line gives {clip.id!r} another video, split, source, start or end. "
-                "Make them agree, or use another id."
+class AnnotationReader:
+    """Checks records with the keys of an annotations file, whichever format they were read from."""
+
+    def __init__(self, url: str) -> None:
+        self.url, self.mistakes = url, Mistakes()
+        self._clips: dict[str, AnnotatedClip] = {}
+        self._ignored: set[str] = set()
+
+    def add(self, where: str, record: dict[str, Any]) -> None:
+        fields = self._known(Line, record, where)
+        line = self._checked(Line, fields, where)
+        text = fields.get("sentence")
+        if isinstance(text, str):
+            with self.mistakes.at(where):
+                check_sentence(text)
+        given = fields.get("boxes")
+        boxes = self._boxes(given if isinstance(given, list) else [], text, "box_format" in fields, where)
+        if line is None:
+            return
+        with self.mistakes.at(f"{where}: video is refused"):
+            video = resolve(line.video, self.url)
+            clip = AnnotatedClip(
+                line.id, video, line.split, line.source or video, line.start, line.end, line.fps
             )
-        boxes = [
-            Box(**_checked(box, _BOX_KEYS, ["box", "phrase or role", "frame or time"], f"{where}, box {n}"))
-            for n, box in enumerate(line.get("boxes", []), 1)
-        ]
-        clips[clip.id].sentences.append(Sentence(where, line["sentence"], boxes))
-    if not clips:
-        raise UserError(f"{url} has no annotations. Write a line for each sentence.")
-    return list(clips.values())
+            first = self._clips.setdefault(clip.id, clip)
+            if differing := [
+                key for key in vars(clip) if key != "sentences" and vars(clip)[key] != vars(first)[key]
+            ]:
+                self.mistakes.add(
+                    f"{where}: an earlier line gives {clip.id!r} another {differing[0]}. "
+                    "Make them agree, or use another id."
+                )
+            first.sentences.append(Sentence(where, line.sentence, boxes, line.during, line.box_format))
+
+    def finish(self) -> list[AnnotatedClip]:
+        self.mistakes.report()
+        if not self._clips:
+            raise UserError(f"{self.url} has no annotations. Write a line for each sentence.")
+        if self._ignored:
+            log.warning("%s: these keys are not used: %.200r", self.url, sorted(self._ignored))
+        return list(self._clips.values())
+
+    def _boxes(self, records: list[Any], sentence: Any, has_format: bool, line: str) -> list[Box]:
+        boxes, told = [], set()
+        unsure: Counter[tuple] = Counter()  # by words and frame: boxes whose phrase occurs again
+        for number, record in enumerate(records, 1):
+            where = getattr(record, "where", f"{line}, box {number}")
+            if not isinstance(record, dict):
+                self.mistakes.add(f"{where}: {record!r:.60} must be an object with a box and a phrase.")
+                continue
+            box = self._checked(Box, self._known(Box, record, where), where)
+            if box is None or not isinstance(sentence, str):
+                continue
+            try:
+                if not has_format and max(map(abs, box.box)) <= 1.5:
+                    raise UserError(f"the boxes seem to run from 0 to 1. {NAME_THE_FORMAT}")
+                if box.role:
+                    boxes.append(box)
+                    continue
+                span, repeated = _words_of(box, sentence)
+                unsure[place := (span, box.frame, box.time)] += repeated
+                if repeated and unsure[place] > 1:
+                    raise UserError(
+                        f"{box.phrase!r} is ambiguous: the sentence repeats it, and it has two boxes in one "
+                        'frame. Give each box an "occurrence" (1, 2, ...) or a "span" of characters.'
+                    )
+                boxes.append(box.model_copy(update={"span": span}))
+            except UserError as error:
+                if str(error) not in told:  # a track makes the same mistake in each frame
+                    self.mistakes.add(f"{where}: {error}")
+                told.add(str(error))
+        return boxes
+
+    def _known(self, model: type[BaseModel], record: dict[str, Any], where: str) -> dict[str, Any]:
+        fields = record
+        try:
+            fields = documents.typed_by_hand(record, {}, where)
+        except UserError as error:
+            self.mistakes.add(str(error))
+        keys = tuple(model.model_fields)
+        for key in [key for key in fields if key not in keys]:
+            if meant := _nearly(key, keys, tuple(one for one in keys if one not in fields)):
+                self.mistakes.add(f"{where}: the key {key!r:.60} is unknown. Write {meant!r}, or remove it.")
+            self._ignored.add(key)
+        return fields
+
+    def _checked(self, model: type[Model], fields: dict[str, Any], where: str) -> Model | None:
+        try:
+            return model.model_validate(fields)
+        except ValidationError as error:
+            for key, fault in {fault["loc"][:1]: fault for fault in error.errors()}.items():
+                rule = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
+                rule = RULES.get(fault["type"], rule)
+                if not key:
+                    self.mistakes.add(f"{where}: {rule}.")
+                elif key[0] not in fields:
+                    self.mistakes.add(f"{where}: {key[0]} is missing or empty. Give one {key[0]}.")
+                else:
+                    self.mistakes.add(f"{where}: {key[0]} is {fields[str(key[0])]!r:.60}, but {rule}.")
+            return None
+
+
+@lru_cache(1024)
+def _nearly(key: str, known: tuple[str, ...], absent: tuple[str, ...]) -> str | None:
+    """The key that this may be meant for: "spilt" for split, or "start_time" where there is no start."""
+    words = re.split(r"[\W_]+", key := key[:60])
+    meant = [one for one in known if sorted(one) == sorted(key) or (one in absent and one in words)]
+    return next(iter(difflib.get_close_matches(key, known, 1, cutoff=0.75) or meant), None)
+
+
+def _words_of(box: Box, sentence: str) -> tuple[tuple[int, int], bool]:
+    """The characters that a box belongs to, and whether its phrase could mean others."""
+    if box.span is None:
+        found = _occurrences(sentence, box.phrase or "")
+        if (box.occurrence or 1) > len(found):
+            raise UserError(f"{box.phrase!r} has no occurrence {box.occurrence} in {sentence!r}.")
+        return found[(box.occurrence or 1) - 1], len(found) > 1 and not box.occurrence
+    start, end = box.span
+    words = sentence[start:end]
+    cuts_a_word = any(re.fullmatch(r"\w\w", sentence[max(at - 1, 0) : at + 1]) for at in box.span)
+    differs = box.phrase and _comparable(box.phrase) != _comparable(words)
+    if end > len(sentence) or not words.strip() or cuts_a_word or differs:
+        wanted = repr(box.phrase) if differs else "whole words"
+        raise UserError(
+            f"the span [{start}, {end}] is {words!r:.60}, and not {wanted}. "
+            "Count characters from 0, and end just after the last one."
+        )
+    return (end - len(words.lstrip()), start + len(words.rstrip())), False
+
+
+def _comparable(words: str) -> list[str]:
+    return words.translate(STRAIGHT_QUOTES).casefold().split()
+
+
+@lru_cache(64)
+def _occurrences(sentence: str, phrase: str) -> list[tuple[int, int]]:
+    found = [find_phrase(sentence, phrase)]
+    with suppress(UserError):
+        while True:
+            found.append(find_phrase(" " * found[-1][1] + sentence[found[-1][1] :], phrase))
+    return found

@@ -9,14 +9,14 @@ from itertools import chain, islice
 
 import av
 import numpy as np
-from av.video.reformatter import ColorRange, ColorTrc, VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from vog.video.decode import Mode, Pixels, Size, Turn, Video, unreadable
 from vog.video.packets import Timeline, decode, demux, open_stream
+from vog.video.tones import HIGH_DYNAMIC_RANGE, tone_map
 
 HELD_SECONDS = 1  # as in a player, the last good picture stands in for damaged ones, but for no longer
 NEAR_FRAMES = 16  # it is quicker to decode so many than to seek past them
-HIGH_DYNAMIC_RANGE = ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67
 
 Decoded = Generator[tuple[int, av.VideoFrame], None, None]
 
@@ -113,14 +113,9 @@ class _Picture(Pixels):
     frame: av.VideoFrame
 
     def array(self, size: Size, mode: Mode) -> np.ndarray:
-        frame = self.frame
-        if mode == "RGB" and frame.color_trc in HIGH_DYNAMIC_RANGE:
-            source = f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1"
-            source += f":colorspace={frame.colorspace}:range={frame.color_range}"
-            graph = _tone_mapper(threading.get_ident(), source, size)
-            graph.vpush(frame)
-            return graph.vpull().to_ndarray()
-        return self._scaled(size, "rgb24" if mode == "RGB" else "gray", ColorRange.JPEG).to_ndarray()
+        pixels = self._scaled(size, "rgb24" if mode == "RGB" else "gray", ColorRange.JPEG).to_ndarray()
+        pale = mode == "RGB" and self.frame.color_trc in HIGH_DYNAMIC_RANGE
+        return tone_map(pixels, self.frame.color_trc) if pale else pixels
 
     def yuv(self, size: Size) -> av.VideoFrame | None:
         plain = self.frame.format.name.startswith("yuv") and self.frame.color_trc not in HIGH_DYNAMIC_RANGE
@@ -141,16 +136,3 @@ class _Picture(Pixels):
 def _scaler(thread: int, size: Size, pixels: str) -> VideoReformatter:
     """Setting one up costs as much as using it, and two threads cannot share it."""
     return VideoReformatter()
-
-
-@lru_cache(4)
-def _tone_mapper(thread: int, source: str, size: Size) -> av.filter.Graph:
-    graph = av.filter.Graph()
-    target = "out_transfer=bt709:out_primaries=bt709:intent=perceptual"
-    graph.link_nodes(
-        graph.add("buffer", source),
-        graph.add("scale", f"{size[0]}:{size[1]}:{target}"),
-        graph.add("format", "rgb24"),
-        graph.add("buffersink"),
-    ).configure()
-    return graph
