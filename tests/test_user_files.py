@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import pytest
 from factories import random_records, write_store
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from vog import documents
 from vog.data.groups import evaluation_groups
@@ -17,6 +19,20 @@ from vog.video.annotations import read_annotations
 def save(path, text, encoding="utf-8"):
     path.write_bytes(text.encode(encoding))
     return str(path)
+
+
+@given(st.lists(st.dictionaries(st.text(',]}#/"\\\n a'), st.lists(st.text(',]}#/"\\\n a'))), max_size=3))
+@settings(max_examples=40, derandomize=True, deadline=None)
+def test_records_read_alike_however_they_are_laid_out(tmp_path_factory, records):
+    path = tmp_path_factory.getbasetemp() / "records"
+    lines = [json.dumps(record) for record in records]
+    for text in (
+        json.dumps(records, indent=1),
+        "\r".join(json.dumps(record, indent=1) for record in records),
+        "```json\n# mine\n" + "\n".join(line[:-1] + ", }" for line in lines) + "\n```",
+        "[" + "".join(f"{line},\n  // why\n" for line in lines) + "]",
+    ):
+        assert [record for _, record in documents.read_jsonl(save(path, text))] == records
 
 
 def test_json_lines_keep_their_numbers(tmp_path):
@@ -43,6 +59,7 @@ def test_bad_json_lines_are_named(tmp_path, text, encoding, message):
     "text",
     [
         "\ufeff---\r\n# Mine\r\ndata:\r\n    strategy: TEMP \r\n\r\ntrain:\r\n    lr: 1e-3\r\n",
+        "```yaml\ndata.strategy:\xa0temp\ntrain.lr: 0.001\n```",
         "base: VOGNet\ndata.strategy: Temp\ntrain.lr: '0.001'",
         '{"data": {"strategy": "temp"}, "train": {"lr": 1.0E-3}}',
         "model: {objects: &same {heads: 3}, multimodal: *same}\ndata.strategy: temp\ntrain: {lr: .001}",
@@ -62,6 +79,7 @@ def test_a_recipe_may_be_spelt_in_many_ways(tmp_path, text):
         ("seed: 1\ntrain:\n  epochs: 0", "line 3: train.epochs=0 is not possible"),
         ("train.lr: 1\ntrain:\n  lr: 2", "line 3: train.lr is also set on line 1"),
         ("{train.lr: 1, train: {lr: 2}}", "line 1: train.lr is also set"),
+        ("seed: 1\nbase:", "line 2: base has no value"),
         ("seed: 1\nseed: 2", "line 2 .*duplicate key"),
     ],
 )
@@ -96,7 +114,7 @@ ID;Video;Split;Sentence;Phrase;Time;X1;Y1;X2;Y2;During start;During end;Notes
 7;a.mp4;val;"A man; a dog";a man;0,5;1,5;2;3;4;0;2;blurred
 8;b.mp4;val;Rain;;;;;;;;;
 ;;;;;;;;;;;;
-7;a.mp4;val;"A man; a dog";a dog;1;5;6;7;8;0;2;
+7;a.mp4;Validation;"A man; a dog";a dog;1;5;6;1.200,5;1 400;0,0;2;
 """
 
 
@@ -106,11 +124,12 @@ def test_annotations_from_a_spreadsheet(tmp_path):
     assert (first.id, sentence.text, sentence.during) == ("7", "A man; a dog", (0, 2))
     assert [(box.span, box.time, box.box) for box in sentence.boxes] == [
         ((0, 5), 0.5, (1.5, 2, 3, 4)),
-        ((7, 12), 1, (5, 6, 7, 8)),
+        ((7, 12), 1, (5, 6, 1200.5, 1400)),
     ]
     assert second.sentences[0].boxes == []
     for old, new, message in (
-        ("5;6;7", "5;;7", "line 6: box"),
+        ("5;6;", "5;;", "line 6: box"),
+        ("1.200,5", "1.200", "line 6: .* ambiguous"),
         ("Rain;", "Rain;;;;;;;;;;x", "line 4 has more cells"),
     ):
         with pytest.raises(UserError, match=message):

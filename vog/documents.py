@@ -64,12 +64,14 @@ def read_text(url: str, most: int = MAX_BYTES) -> str:
     try:
         if url.endswith(".gz") and len(data := gzip.open(io.BytesIO(data)).read(most + 1)) > most:  # noqa: SIM115
             raise too_large
-        return data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
+        text = data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{url} is not a whole gzip file ({error}). Download it again.") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{url}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+    # Text that was copied out of Markdown keeps its fence.
+    return re.sub(r"(?m)^```[^\r\n]*", "", text) if text.startswith("```") else text
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -82,9 +84,19 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
+_SLIP = r",(?=\s*[}\]])|^[ \t]*(?:#|//).*"  # a comma before a closing bracket, or a line of comment
+_TEXT_OR_SLIP = re.compile(rf'("(?:[^"\\\n]++|\\.)*+"?)|{_SLIP}', re.M)
+
+
+def _read_json_text(url: str) -> str:
+    text = read_text(url).replace("\r\n", "\n").replace("\r", "\n")
+    may_slip = re.search(r",\s*[}\]]", text) or re.search(r"\n[ \t]*[#/]", f"\n{text}")
+    return _TEXT_OR_SLIP.sub(r"\1", text) if may_slip else text
+
+
 def read_json(url: str) -> Any:
     try:
-        return _DECODER.decode(read_text(url))
+        return _DECODER.decode(_read_json_text(url))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{url} is not valid JSON: {error}.") from None
 
@@ -98,7 +110,11 @@ def read_jsonl(url: str, mistakes: Mistakes | None = None) -> Iterator[tuple[int
 
     A fault is raised, unless it can be added to `mistakes`.
     """
-    for number, record in _values(read_text(url).replace("\r\n", "\n").replace("\r", "\n")):
+    text = _read_json_text(url)
+    if not re.match(r"\s*\[", text) and (long := re.search(rf"(?m)^.{{{MAX_LINE + 1}}}", text)):
+        number = text.count("\n", 0, long.start()) + 1
+        raise UserError(f"{url}, line {number} is longer than the limit of {MAX_LINE:,} characters.")
+    for number, record in _values(text):
         if isinstance(record, dict):
             yield number, record
             continue
@@ -110,7 +126,7 @@ def read_jsonl(url: str, mistakes: Mistakes | None = None) -> Iterator[tuple[int
 
 
 # Files that were joined keep their byte order marks.
-_BETWEEN = re.compile(r"(?:[\s\ufeff,]+|(?:#|//).*)*+")
+_BETWEEN = re.compile(r"[\s\ufeff,]*")
 _NEXT_RECORD = re.compile(r"\n(?=\{)|\Z")
 
 
@@ -123,8 +139,6 @@ def _values(text: str) -> Iterator[tuple[int, Any]]:
             at, in_array = at + 1, not in_array
             continue
         try:
-            if not in_array and len(text) - at > MAX_LINE and text.find("\n", at, at + MAX_LINE) < 0:
-                raise ValueError(f"it is longer than the limit of {MAX_LINE:,} characters")
             value, at = _DECODER.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
             value = ValueError(f"is not valid JSON: {error}")

@@ -15,13 +15,20 @@ MAX_BYTES, MAX_DEPTH = 1 << 20, 20
 MAX_NODES = 10_000  # also OmegaConf's limit once aliases are expanded
 
 
+def _read(url: str) -> str:
+    """A web page's no-break spaces look like the spaces that YAML needs."""
+    return documents.read_text(url, MAX_BYTES).replace("\xa0", " ")
+
+
 def read_yaml(url: str) -> dict[str, Any]:
-    text = documents.read_text(url, MAX_BYTES)
+    text = _read(url)
     with blaming(url):
         _check_size(text, url)
         if not isinstance(root := yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
             raise UserError(f"{url} must hold settings, as lines of `key: value`.")
         settings = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.create(text)))
+    if settings.get("base", "") is None:
+        raise UserError(f"{place(url, 'base')}: base has no value. Name a recipe, or remove the line.")
     lines: dict[str, int] = {}
     for key, line in _keys(root):
         if key in lines:  # once with dots, and once nested
@@ -56,7 +63,7 @@ def place(source: str, key: str | None) -> str:
     """`source`, and the line of `key` if it is a file that sets it."""
     if not key or "=" in source.rpartition("/")[2] or not source.lower().endswith((".yaml", ".yml")):
         return source
-    keys = _keys(yaml.compose(documents.read_text(source), yaml.SafeLoader))
+    keys = _keys(yaml.compose(_read(source), yaml.SafeLoader))
     return next((f"{source}, line {line}" for name, line in keys if f".{key}." in f".{name}."), source)
 
 

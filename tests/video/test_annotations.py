@@ -176,8 +176,15 @@ def test_tables_keep_every_box_with_its_words(tmp_path):
         "start": [9, 9, 2],
         "end": [14, 14, 5],
         "frame": [1, 5, 1],
-        "sampled": [None, 0, None],
+        "sampled": [None, 0, 0],
     }
+
+
+def test_the_box_of_an_attached_thing_is_not_its_roles(tmp_path):
+    film(tmp_path / "a.mp4", counting(3))
+    clips = read(tmp_path, {"sentence": "A man in a hat runs.", "boxes": [BOX | {"phrase": "a hat"}]})
+    [query], unused = make_queries(clips, sample_clips(clips, 1), load_labeller())
+    assert (query.roles[0].boxes, unused) == ([], 1)
 
 
 def test_the_key_follows_the_pictures_and_not_the_annotations(tmp_path):

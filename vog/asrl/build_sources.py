@@ -48,7 +48,7 @@ def _typed(values: Any, *types: type) -> list:
 
 
 def _numbers(values: Any, count: int) -> list[float]:
-    if len(_typed(values, float, int)) != count or not all(map(math.isfinite, values)):
+    if len(_typed(values, float, int, str)) != count or not all(math.isfinite(float(x)) for x in values):
         raise ValueError(f"{values!r:.80} is not {count} finite numbers")
     return [float(value) for value in values]
 

@@ -38,7 +38,7 @@ def _rising(values: tuple) -> tuple:
     return values
 
 
-def _plain_name(value: Any) -> Any:
+def plain_name(value: Any) -> Any:
     return SPLIT_NAMES.get(name := value.strip().lower(), name) if isinstance(value, str) else value
 
 
@@ -74,16 +74,16 @@ class Box(BaseModel):
 class Line(BaseModel):
     id: Name
     video: Text
-    split: Annotated[Literal["train", "val", "test"], BeforeValidator(_plain_name)]
+    split: Annotated[Literal["train", "val", "test"], BeforeValidator(plain_name)]
     sentence: Text
     source: Name | None = None
     start: Seconds | None = None
     end: Seconds | None = None
     fps: Annotated[Number, Field(gt=0)] | None = None
     during: Annotated[tuple[Seconds, Seconds], AfterValidator(_rising)] | None = None
-    box_format: Annotated[
-        Literal["pixels", "0-1", "0-100", "0-1000"] | None, BeforeValidator(_plain_name)
-    ] = None
+    box_format: Annotated[Literal["pixels", "0-1", "0-100", "0-1000"] | None, BeforeValidator(plain_name)] = (
+        None
+    )
     boxes: list[Any] = []  # each is checked by itself, so that one mistake does not hide another
 
     @field_validator("end")

@@ -4,12 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice, zip_longest
 from typing import Any
 
 from vog import documents
 from vog.documents import Mistakes
 from vog.errors import UserError
+from vog.video.records import plain_name
 
 CORNERS = "x1", "y1", "x2", "y2"
 PAIRS = {"span": ("span_start", "span_end"), "during": ("during_start", "during_end")}
@@ -38,18 +40,36 @@ class Row(dict[str, Any]):
 
 def read_sheet(url: str, mistakes: Mistakes) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each sentence's first line, and its record as JSON Lines would give it."""
-    records: dict[tuple, tuple[int, dict[str, Any]]] = {}
+    records: dict[frozenset, tuple[int, dict[str, Any]]] = {}
     for number, cells in _rows(url, mistakes):
-        sentence = tuple(sorted((key, cell) for key, cell in cells.items() if key in SENTENCE_COLUMNS))
+        sentence = {key: cell for key, cell in cells.items() if key in SENTENCE_COLUMNS}
+        same = frozenset((key, _meaning(key, cell)) for key, cell in sentence.items())
         box = Row(_joined({key: cell for key, cell in cells.items() if key in BOX_COLUMNS}))
         box.where = f"{url}, line {number}"
         # A column that is not ours goes with the box if there is one, so that "frame_id" is taken for a slip.
         others = {key: cell for key, cell in cells.items() if key not in BOX_COLUMNS | SENTENCE_COLUMNS}
-        _, record = records.setdefault(sentence, (number, others | _joined(dict(sentence)) | {"boxes": []}))
+        _, record = records.setdefault(same, (number, others | _joined(sentence) | {"boxes": []}))
         if box:
             box.update(others)
             record["boxes"].append(box)
     yield from records.values()
+
+
+def _meaning(column: str, cell: str) -> object:
+    """Equal for cells that are only spelt differently."""
+    with suppress(ValueError):
+        if column in NUMBER_COLUMNS:
+            return float(cell)
+    return plain_name(cell) if column in ("split", "box_format", "sentence") else cell
+
+
+def _number(cell: str, decimal_commas: bool) -> str:
+    """With a decimal point and nothing between its thousands."""
+    if re.fullmatch(r"-?[1-9]\d{0,2}" + ("\\." if decimal_commas else ",") + r"\d{3}", cell):
+        raise UserError(f"{cell!r} is ambiguous. Save numbers without a sign between their thousands.")
+    if not (parts := re.fullmatch(r"(-?[1-9]\d{0,2}([.,'\s])\d{3}(?:\2\d{3})*)(?!\2)[.,](\d+)", cell)):
+        return re.sub(r"(?<=\d)['\s](?=\d{3}$)", "", cell).replace(",", ".")
+    return f"{parts[1].replace(parts[2], '')}.{parts[3]}"
 
 
 def _joined(cells: dict[str, str]) -> dict[str, Any]:
@@ -70,18 +90,15 @@ def _rows(url: str, mistakes: Mistakes) -> Iterator[tuple[int, dict[str, str]]]:
         strict=True,
         skipinitialspace=True,
     )
+    decimal_commas = separator != "," and bool(re.search(r"\d,(\d\d?|\d{4,})\b|\b0,\d", text))
     number = skipped + 1
     try:
         for row in reader:
             where, cells = f"{url}, line {number}", {}
             for column, cell in zip_longest(header, map(str.strip, row), fillvalue=""):
-                # Where the comma is not the separator, it is often the decimal sign.
-                if column in NUMBER_COLUMNS and separator != "," and re.fullmatch(r"-?\d*,\d+", cell):
-                    if separator == "\t" and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell):
-                        mistakes.add(
-                            f"{where}: {column} is {cell!r}, which is ambiguous. Write it with a point."
-                        )
-                    cell = cell.replace(",", ".")
+                if column in NUMBER_COLUMNS:
+                    with mistakes.at(where):
+                        cell = _number(cell, decimal_commas)
                 if column and cell:
                     cells[column] = cell
             if any(map(str.strip, row[len(header) :])):
