@@ -11,7 +11,7 @@ def register(commands: Commands) -> None:
         example="vog data from-videos annotations.jsonl data/mine --frames 4",
         run=_from_videos,
     )
-    parser.add_argument("annotations", metavar="ANNOTATIONS", help="JSON Lines, a line per sentence")
+    parser.add_argument("annotations", metavar="ANNOTATIONS", help="JSON Lines, JSON or CSV")
     parser.add_argument("out", metavar="OUT", help="the store; a rerun extracts only what it lacks")
     parser.add_argument("--frames", type=int, default=10, help="frames sampled from a clip (default: 10)")
     parser.add_argument("--proposals", type=int, default=20, help="boxes kept in a frame (default: 20)")

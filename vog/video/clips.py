@@ -80,7 +80,8 @@ def _sample(video: Video, annotated: AnnotatedClip, count: int) -> SampledClip:
         for sentence, boxes in zip(sentences, drawn, strict=True):
             _place(boxes, video, frames, sentence)
     clip = Clip(annotated.id, annotated.source, video.width, video.height, video=video.url)
-    clip.times = video.times[frames].tolist()
+    clip.times, clip.numbers = video.times[frames].tolist(), frames.tolist()
+    clip.pictures = video.fingerprint(video.sample(start, end, 10).tolist())  # the same for any `count`
     placed = (
         (tuple(box.corners), box.sampled) for boxes in drawn for box in boxes if box.sampled is not None
     )
