@@ -95,7 +95,7 @@ def test_the_encoder_gives_the_embeddings_of_transformers(models, kind):
     square = PICTURE.resize((64, 64))
     expected = model(tokens.input_ids, **processor.from_pretrained(folder)(square, return_tensors="pt"))
     np.testing.assert_allclose(encoder.embed_texts(TEXTS), expected.text_embeds, atol=1e-3)
-    [views] = encoder.embed_regions([square], [np.array([[0, 0, 1, 1], [0, 0, 0.3, 0.3]])])
+    [views] = encoder.embed_regions([square], [np.array([[0, 0, 0.3, 0.3]])])
     np.testing.assert_allclose(views[:1], expected.image_embeds, atol=1e-3)
     assert views[0] @ views[1] < 0.999
 

@@ -49,9 +49,8 @@ class ClipRegions:
         return self.vision(pictures, self.side, self.side)
 
     def pool(self, tokens: Tensor, shares: Tensor) -> Tensor:
-        """[N, width]: the mean patch of `shares` [N, T - 1], or the whole picture's own token."""
-        means = F.normalize(shares, 1) @ tokens[1:]
-        return F.linear(torch.where((shares == 1).all(1, keepdim=True), tokens[0], means), self.projection)
+        """[1 + N, width]: the picture's own token, and the mean of `shares` [N, T - 1] of its patches."""
+        return F.linear(torch.cat([tokens[:1], shares @ tokens[1:]]), self.projection)
 
 
 class ClipText:

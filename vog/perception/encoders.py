@@ -15,11 +15,11 @@ from vog.perception.siglip import SiglipText, SiglipVision
 
 
 def _covered(boxes: Tensor, side: int) -> Tensor:
-    """The share [N, T] of each patch of a square grid that is inside each box [N, 4]."""
+    """The share [N, T] of each box [N, 4] that lies in each patch of a square grid."""
     edges = torch.arange(side, device=boxes.device)
     low, high = (boxes * side)[..., None].split(2, 1)
     across, down = (torch.minimum(high, edges + 1) - torch.maximum(low, edges)).clamp_min(0).unbind(1)
-    return (down[:, :, None] * across[:, None]).flatten(1)
+    return F.normalize((down[:, :, None] * across[:, None]).flatten(1), 1)
 
 
 class PatchEncoder:

@@ -71,7 +71,7 @@ class Extractor:
         return self._look([picture])[0]
 
     def embed(self, texts: Sequence[tuple[str, str]]) -> Embeddings:
-        """Texts by kind: a "clause" goes to the encoder, and a "noun" or a noun phrase to the detector."""
+        """Texts by kind: a "noun" or noun phrase goes to the detector, and a "clause" to the encoder."""
         found: Embeddings = {}
         if clauses := [key for key in texts if key[0] == "clause"]:
             found.update(zip(clauses, self.encoder.embed_texts([text for _, text in clauses]), strict=True))
@@ -99,7 +99,7 @@ class Extractor:
     def _look(self, pictures: Sequence[Image.Image]) -> list[Regions]:
         kept = [self._keep(*found) for found in zip(*self.detector.detect(pictures), strict=True)]
         shares = [
-            np.vstack([(0, 0, 1, 1), boxes / (picture.size * 2)])[: None if self.settings.looks else 1]
+            boxes[: None if self.settings.looks else 0] / (picture.size * 2)
             for picture, (boxes, _, _) in zip(pictures, kept, strict=True)
         ]
         regions = []

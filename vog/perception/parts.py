@@ -21,7 +21,7 @@ class Detector(Protocol):
 
 class Encoder(Protocol):
     def embed_regions(self, pictures: Sequence[Image.Image], boxes: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """For each picture, unit vectors [N, S] of its boxes [N, 4], given as shares of its sides."""
+        """Unit vectors [1 + N, S] of each picture and its boxes [N, 4], given as shares of its sides."""
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors [K, S] of the same space."""

@@ -4,6 +4,7 @@ import string
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from PIL import Image
 from sentencepiece import SentencePieceProcessor
@@ -47,10 +48,13 @@ class SiglipVision:
         return self.norm(self.tower(self.patches(pictures, self.side, self.side) + self.positions))
 
     def pool(self, tokens: Tensor, shares: Tensor) -> Tensor:
-        """[N, D]: the model's view of tokens [T, D] when it attends to `shares` [N, T] of each."""
-        attention = (F.linear(tokens, self.to_logits).T[:, None] + shares.log()).softmax(-1)  # [H, N, T]
-        values = F.linear(tokens, self.to_value, self.value_bias).unflatten(1, (len(attention), -1))
-        x = self.out((attention @ values.transpose(0, 1)).transpose(0, 1).flatten(1))
+        """[1 + N, D]: the model's view of a picture's tokens [T, D], and of `shares` [N, T] of them.
+
+        Within a box the head attends evenly. Its own attention is drawn to patches that sum up the picture.
+        """
+        attended = F.linear(tokens, self.to_logits).T.softmax(-1) @ tokens  # [H, D]
+        whole = (self.to_value.unflatten(0, (len(attended), -1)) @ attended[..., None]).flatten()
+        x = self.out(torch.cat([whole[None], F.linear(shares @ tokens, self.to_value)]) + self.value_bias)
         return x + self.mlp(self.head_norm(x))
 
 
