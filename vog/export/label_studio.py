@@ -13,8 +13,8 @@ from vog.export.tracks import Files, Track, corner_and_size, label_names
 from vog.report.drawing import role_colour
 from vog.report.objects import Document
 from vog.video.decode import Video
+from vog.video.labels.label_studio import SIDES
 
-_SIDES = ("x", "y", "width", "height")
 _INTERFACE = """<View>
   <Header value="$sentence"/>
   <Labels name="role" toName="video">
@@ -72,7 +72,7 @@ def _sequence(track: Track, on_screen: np.ndarray, rate: float, result: Document
     whole = [result["width"], result["height"]] * 2
     return [
         {"frame": frame, "time": frame / rate, "enabled": following is not None, "rotation": 0}
-        | {key: 100 * at / side for key, at, side in zip(_SIDES, corner_and_size(box), whole, strict=True)}
+        | {key: 100 * at / side for key, at, side in zip(SIDES, corner_and_size(box), whole, strict=True)}
         for frame, (box, following) in enumerate(zip(boxes, [*boxes[1:], None], strict=False), first + 1)
         if box
     ]

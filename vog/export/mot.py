@@ -5,8 +5,7 @@ import json
 from vog.export.tracks import Files, Track, corner_and_size
 from vog.report.objects import Document
 from vog.video.decode import Video
-
-ATTRIBUTES_FILE = "attributes.json"
+from vog.video.labels.mot import ATTRIBUTES_FILE
 
 
 def write(video: Video, result: Document, tracks: list[Track]) -> Files:

@@ -147,7 +147,8 @@ def _pictures(store: Store, clip: Clip, frames: list[int], size: tuple[int, int]
 
         try:
             video = open_video(clip.video)
-            return list(video.read(video.frame_at(np.array(clip.times)[frames]), size))
+            numbers = np.array(clip.numbers) if clip.numbers else video.frame_at(np.array(clip.times))
+            return list(video.read(numbers[frames], size))
         except UserError as error:
             log.warning("Clip %s is drawn on blank frames: %s", clip.id, error)
     return [Image.new("RGB", size, "#f3f4f6") for _ in frames]

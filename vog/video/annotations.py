@@ -18,6 +18,7 @@ from vog.documents import Mistakes
 from vog.errors import UserError
 from vog.language.clauses import STRAIGHT_QUOTES, find_phrase
 from vog.language.labeller import check_sentence
+from vog.video.labels.records import FILE_KEY, Records, named_records, tool_records
 from vog.video.records import NAME_THE_FORMAT, AnnotatedClip, Box, Line, Sentence
 from vog.video.sheets import read_sheet
 from vog.video.sources import resolve
@@ -39,11 +40,19 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def read_annotations(path: files.Location) -> list[AnnotatedClip]:
-    """From JSON Lines, a JSON array or a spreadsheet's CSV. One error lists every mistake."""
+    """From JSON Lines, a JSON array, a CSV or a labelling tool's file. One error lists every mistake."""
     reader = AnnotationReader(url := files.absolute(path, follow=False))
+    if (records := tool_records(url, {})) is not None:
+        reader.add_all(records)
+        return reader.finish()
     read = read_sheet if url.lower().endswith((".csv", ".tsv")) else documents.read_jsonl
     for number, record in read(url, reader.mistakes):
-        reader.add(f"{url}, line {number}", record)
+        where = f"{url}, line {number}"
+        if record.get(FILE_KEY):
+            with reader.mistakes.at(where):
+                reader.add_all(named_records(record, url))
+        else:
+            reader.add(where, record)
     return reader.finish()
 
 
@@ -54,6 +63,10 @@ class AnnotationReader:
         self.url, self.mistakes = url, Mistakes()
         self._clips: dict[str, AnnotatedClip] = {}
         self._ignored: set[str] = set()
+
+    def add_all(self, records: Records) -> None:
+        for where, record in records:
+            self.add(where, record)
 
     def add(self, where: str, record: dict[str, Any]) -> None:
         fields = self._known(Line, record, where)

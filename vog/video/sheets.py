@@ -26,6 +26,7 @@ SENTENCE_COLUMNS = {
     "end",
     "fps",
     "box_format",
+    "boxes_file",
     *PAIRS["during"],
 }
 NUMBER_COLUMNS = {*CORNERS, *PAIRS["during"], "time", "start", "end", "fps"}

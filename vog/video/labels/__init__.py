@@ -1,0 +1,1 @@
+"""The files of labelling tools, as the records of an annotations file."""
