@@ -16,6 +16,20 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+@cache
+def _quick_floats() -> torch.dtype:
+    """The CPU's quickest type for products that bytes are too coarse for."""
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+
+
+def attend(qkv: Tensor, causal: bool, quick: bool) -> Tensor:
+    """Queries, keys and values [3, B, H, T, width] to [B, H, T, width]."""
+    if quick and not causal and qkv.is_cpu and _quick_floats() == torch.bfloat16:
+        q, k, v = qkv.bfloat16()  # spelled out, since torch's fused kernel gains nothing from bf16 here
+        return ((q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v).float()
+    return F.scaled_dot_product_attention(*qkv, is_causal=causal)
+
+
 def product(weight: Tensor, bias: Tensor, device: torch.device, quick: bool, spiky: bool) -> Product:
     """From fp32 [..., I] to fp32 [..., O]. Unless `quick`, it is computed in fp32 too.
 
@@ -27,8 +41,8 @@ def product(weight: Tensor, bias: Tensor, device: torch.device, quick: bool, spi
     elif quick and device.type == "cpu" and torch.cpu.get_capabilities().get("avx2"):
         if not spiky or weight.shape[1] % SPREAD:
             return _Int8(weight, bias)
-        rotated = _Int8(_spread(weight), bias)
-        return lambda x: rotated(_spread(x))
+        rotated = _Int8(_spread(weight, torch.float32), bias)
+        return lambda x: rotated(_spread(x, _quick_floats()))
     return lambda x: F.linear(x.to(weight.dtype), weight, bias).float()
 
 
@@ -37,9 +51,9 @@ def _hadamard() -> Tensor:
     return reduce(torch.kron, [torch.tensor([[1.0, 1], [1, -1]])] * (SPREAD.bit_length() - 1)) / SPREAD**0.5
 
 
-def _spread(x: Tensor) -> Tensor:
+def _spread(x: Tensor, dtype: torch.dtype) -> Tensor:
     """Rotates the last axis so that a spike is shared among its neighbours. Dot products stay the same."""
-    return (x.reshape(-1, SPREAD) @ _hadamard()).view(x.shape)
+    return (x.reshape(-1, SPREAD).to(dtype) @ _hadamard().to(dtype)).float().view(x.shape)
 
 
 class _Int8:
@@ -50,7 +64,7 @@ class _Int8:
         levels = (weight / self.steps[:, None]).round_()
         self.packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
         self.zeros = torch.zeros(len(weight), dtype=torch.long)
-        self.offsets = torch.stack([levels.sum(1) * self.steps, bias])  # [2, O]
+        self.sums, self.bias = levels.sum(1) * self.steps, bias
 
     def __call__(self, x: Tensor) -> Tensor:
         rows = x.flatten(0, -2)
@@ -61,5 +75,5 @@ class _Int8:
         out = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 0, self.packed, self.steps, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
         )
-        out.mul_(step).addmm_(F.pad(low, (0, 1), value=1), self.offsets)
+        torch.addcmul(self.bias, out, step, out=out).addcmul_(low, self.sums)
         return out.unflatten(0, x.shape[:-1])

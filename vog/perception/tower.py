@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from vog.perception.hub import Pretrained
-from vog.perception.products import Product, best_device, product
+from vog.perception.products import Product, attend, best_device, product
 
 BATCH_TOKENS = 1024
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -57,16 +57,15 @@ class Weights:
 
 class _Block:
     def __init__(self, weights: Weights, name: str) -> None:
-        self.heads = weights.config["num_attention_heads"]
+        self.heads, self.quick = weights.config["num_attention_heads"], weights.quick
         self.norm1, self.norm2 = weights.norm(f"{name}.layer_norm1"), weights.norm(f"{name}.layer_norm2")
         self.qkv = weights.linear(*(f"{name}.self_attn.{part}_proj" for part in "qkv"), quick=weights.quick)
         self.out = weights.linear(f"{name}.self_attn.out_proj", quick=weights.quick)
         self.mlp = weights.mlp(f"{name}.mlp")
 
     def __call__(self, x: Tensor, causal: bool) -> Tensor:
-        q, k, v = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=causal)
-        x = self.out(mixed.transpose(1, 2).flatten(2)).add_(x)
+        qkv = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        x = self.out(attend(qkv, causal, self.quick).transpose(1, 2).flatten(2)).add_(x)
         return self.mlp(self.norm2(x)).add_(x)
 
 
