@@ -1,0 +1,177 @@
+"""One pass over a video: its shots, their keyframes' regions, and how those regions move."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Generic
+
+import numpy as np
+from PIL import Image
+
+from vog.errors import UserError
+from vog.tracking.chunks import Chunk, Found, Trail
+from vog.tracking.flow import Step, carry, grey_size, own_motion, steps
+from vog.tracking.shots import Opening, openings, windows
+from vog.video.decode import Frame, Video
+
+KEYFRAMES_A_SECOND = 1.0  # on average, at most
+SPARE_KEYFRAMES = 12  # for each video on top of those, which lets a short clip have what it needs
+UNREST_A_KEYFRAME = 0.4
+LONGEST_GAP = 3.0  # seconds between keyframes
+TRAIL_RATE = 26  # a trail holds at most this many frames a second
+
+
+class _Budget:
+    """A keyframe is due when enough unrest has built up, and enough grows while keyframes are overspent."""
+
+    def __init__(self, seconds: float, density: float) -> None:
+        self.rate = density * (KEYFRAMES_A_SECOND + SPARE_KEYFRAMES / seconds)
+        self.density = density
+        self.debt = self.unrest = self.waited = 0.0
+
+    def wait(self, seconds: float, unrest: float) -> None:
+        self.debt = max(0, self.debt - self.rate * seconds)
+        self.unrest += unrest**0.75 * seconds**0.25  # calm footage still drifts, so it gets more than its share
+        self.waited += seconds
+
+    @property
+    def due(self) -> float:
+        """1 or more when it is time."""
+        return self.density * max(self.unrest / UNREST_A_KEYFRAME / math.exp(self.debt / 2), self.waited / LONGEST_GAP)
+
+    def spend(self) -> None:
+        self.debt, self.unrest, self.waited = min(self.debt + 1, 8), 0, 0
+
+
+@dataclass(frozen=True)
+class _Moment:
+    shot: int
+    frame: Frame
+    step: Step
+    change: float
+    is_key: bool
+
+
+def _moments(video: Video, numbers: range, forced: set[int], density: float) -> Iterator[_Moment]:
+    waiting: deque[Frame] = deque()  # a full picture is kept only until its turn
+
+    def greys() -> Iterator[tuple[float, np.ndarray]]:
+        for frame in video.at(numbers):
+            waiting.append(frame)
+            yield frame.time, frame.grey(grey_size(video.width, video.height))
+
+    budget, shot, settled, has_key = _Budget(len(numbers) / video.rate, density), -1, 0.0, False
+    for window, place in windows(openings(steps(greys())), Opening.FADE.value, lambda pair: pair[0].time):
+        (step, opening), frame, change = window[place], waiting.popleft(), 0.0
+        seconds = max(step.time - window[max(place - 1, 0)][0].time, 1e-3)
+        budget.wait(seconds, 0 if opening else step.unrest)
+        if opening:
+            shot, settled, has_key = shot + 1, step.time + opening.value, False
+        else:
+            change = step.change / seconds
+        ahead = window[place + 1 :]
+        is_last = not ahead or ahead[0][1] is not None
+        ends = [later.time - how.value for later, how in ahead if how] or [window[-1][0].time - Opening.CUT.value]
+        is_closing = is_last or step.time >= ends[0]
+        if has_key:  # a box is better drawn between two keyframes than carried on from the last
+            is_key = budget.due >= (0.4 if is_closing else 1)
+        else:
+            is_key = is_last or step.time >= settled
+        if is_key := is_key or frame.number in forced:
+            budget.spend()
+            has_key = True
+        yield _Moment(shot, frame, step, change, is_key)
+
+
+@dataclass
+class _Stretch:
+    """The motion between two keyframes, or between one and an end of its shot."""
+
+    frames: list[int]
+    flows: list[np.ndarray] = field(default_factory=list)  # from each of those frames to the next
+    cameras: list[np.ndarray] = field(default_factory=list)
+    seconds: float = 0
+
+    def extend(self, moment: _Moment, seconds: float, stride: int) -> None:
+        if len(self.frames) > 1 and self.frames[-1] - self.frames[-2] < stride:
+            self.frames[-1] = moment.frame.number
+            self.flows[-1] = self.flows[-1] + moment.step.flow
+            self.cameras[-1] = self.cameras[-1] + moment.step.camera
+        else:
+            self.frames.append(moment.frame.number)
+            self.flows.append(moment.step.flow)
+            self.cameras.append(moment.step.camera)
+        self.seconds += seconds
+
+
+def _trail(boxes: np.ndarray, before: _Stretch, after: _Stretch, size: tuple[int, int]) -> bytes:
+    scale = np.array(size * 2, np.float32)
+    start = boxes.astype(np.float32) / scale
+    path = [*carry(start, before.flows[::-1], backwards=True)[::-1], start, *carry(start, after.flows)]
+    moved = map(own_motion, path, before.flows + after.flows, before.cameras + after.cameras)
+    motion = sum(moved, np.zeros(len(boxes))) / max(before.seconds + after.seconds, 1e-3)
+    frames = np.array(before.frames + after.frames[1:])
+    return Trail(size, frames, (np.stack(path) - start) * scale, motion).pack()
+
+
+@dataclass
+class _Draft(Generic[Found]):
+    shot: int
+    frames: list[tuple[int, float, float]] = field(default_factory=list)  # number, time, change
+    keyframes: list[int] = field(default_factory=list)
+    regions: list[Found] = field(default_factory=list)
+    trails: list[bytes] = field(default_factory=list)
+
+    def chunk(self) -> Chunk[Found]:
+        numbers, times, change = map(np.array, zip(*self.frames, strict=True))
+        keyframes = np.array(self.keyframes)
+        return Chunk(self.shot, numbers, times, change.astype(np.float32), keyframes, self.regions, self.trails)
+
+
+def _chunks(
+    shot: int, moments: Iterator[_Moment], video: Video, look: Callable[[Image.Image], Found], most: int
+) -> Iterator[Chunk[Found]]:
+    size, stride = (video.width, video.height), math.ceil(video.rate / TRAIL_RATE)
+    draft: _Draft[Found] = _Draft(shot)
+    before = after = _Stretch([])
+    for moment in moments:
+        frame = moment.frame
+        if draft.frames:
+            after.extend(moment, frame.time - draft.frames[-1][1], stride)
+        else:
+            after = _Stretch([frame.number])
+        if moment.is_key:
+            if draft.regions:
+                draft.trails.append(_trail(draft.regions[-1].boxes, before, after, size))
+            if len(draft.regions) == most:
+                yield draft.chunk()
+                draft = _Draft(shot)
+            before, after = after, _Stretch([frame.number])
+            draft.keyframes.append(frame.number)
+            draft.regions.append(look(frame.image()))
+        draft.frames.append((frame.number, frame.time, moment.change))
+    draft.trails.append(_trail(draft.regions[-1].boxes, before, after, size))
+    yield draft.chunk()
+
+
+def watch(
+    video: Video,
+    look: Callable[[Image.Image], Found],
+    start: float | None = None,
+    end: float | None = None,
+    keyframes: Iterable[int] | None = None,
+    most: int = 10,
+    density: float = 1.0,
+) -> Iterator[Chunk[Found]]:
+    """Chunks that hold each frame from `start` to `end` (seconds) once, in order, each with 1 to `most` keyframes.
+
+    `look` finds a keyframe's regions. The frame numbers in `keyframes` are among those that it is given, and
+    `density` multiplies how many others are.
+    """
+    numbers, forced = video.numbers(start, end), set(map(int, () if keyframes is None else keyframes))
+    if outside := [number for number in forced if number not in numbers]:
+        raise UserError(f"{video.name}: frame {min(outside)} is not among frames {numbers[0]} to {numbers[-1]}.")
+    for shot, moments in groupby(_moments(video, numbers, forced, density), lambda moment: moment.shot):
+        yield from _chunks(shot, moments, video, look, most)
