@@ -20,6 +20,7 @@ LAYERS = [
     "language model device synth",
     "perception",
     "run video",
+    "tracking",
     "evaluation",
     "training",
     "asrl report bench",

@@ -36,7 +36,9 @@ class Chunk(Generic[Found]):
     shot: int
     frames: np.ndarray  # [T] numbers
     times: np.ndarray  # [T] seconds
-    change: np.ndarray  # [T] change of brightness (0 to 1) a second, that the camera's motion does not explain
+    change: (
+        np.ndarray
+    )  # [T] change of brightness (0 to 1) a second, that the camera's motion does not explain
     keyframes: np.ndarray  # [K] frame numbers
     regions: Sequence[Found]  # [K]
     trails: Sequence[bytes]  # [K] packed `Trail`s. An empty one says that no motion was measured
@@ -106,7 +108,10 @@ def from_table(table: pa.Table, regions: Sequence[Sequence[Found]]) -> list[Chun
             shot=table["shot"][row].as_py(),
             regions=found,
             trails=table["trails"][row].as_py(),
-            **{name: table[name][row].values.to_numpy() for name in ("frames", "times", "change", "keyframes")},
+            **{
+                name: table[name][row].values.to_numpy()
+                for name in ("frames", "times", "change", "keyframes")
+            },
         )
         for row, found in zip(range(len(table)), regions, strict=True)
     ]

@@ -1,7 +1,7 @@
 """How the picture moves from one frame to the next, and how that carries boxes.
 
-H and W are a flow field's rows and columns, N is boxes and S sample points. Boxes and flow are in shares of the
-picture's sides.
+H and W are a flow field's rows and columns, N is boxes and S sample points. Boxes and flow are in shares of
+the picture's sides.
 """
 
 from collections.abc import Iterable, Iterator
@@ -135,7 +135,10 @@ def carry(boxes: np.ndarray, flows: list[np.ndarray], backwards: bool = False) -
             moved = now + _edge_moves(now, flow)
         # Edges that close in on each other have lost their object.
         sides = now[:, 2:] - now[:, :2]
-        centre, halves = (moved[:, :2] + moved[:, 2:]) / 2, np.maximum(moved[:, 2:] - moved[:, :2], 0.8 * sides) / 2
+        centre, halves = (
+            (moved[:, :2] + moved[:, 2:]) / 2,
+            np.maximum(moved[:, 2:] - moved[:, :2], 0.8 * sides) / 2,
+        )
         path.append(np.concatenate([centre - halves, centre + halves], axis=1))
     return path[1:]
 

@@ -34,7 +34,7 @@ class Opening(Enum):
 def windows(
     items: Iterable[Item], seconds: float, time: Callable[[Item], float]
 ) -> Iterator[tuple[list[Item], int]]:
-    """For each item, those within `seconds` of it and the next beyond on either side, and its place in them."""
+    """For each item, those within `seconds` of it and one more on either side, and its place in them."""
     held: deque[Item] = deque()
     rest, place = iter(items), 0
     while True:

@@ -33,13 +33,17 @@ class _Budget:
 
     def wait(self, seconds: float, unrest: float) -> None:
         self.debt = max(0, self.debt - self.rate * seconds)
-        self.unrest += unrest**0.75 * seconds**0.25  # calm footage still drifts, so it gets more than its share
+        self.unrest += (
+            unrest**0.75 * seconds**0.25
+        )  # calm footage still drifts, so it gets more than its share
         self.waited += seconds
 
     @property
     def due(self) -> float:
         """1 or more when it is time."""
-        return self.density * max(self.unrest / UNREST_A_KEYFRAME / math.exp(self.debt / 2), self.waited / LONGEST_GAP)
+        return self.density * max(
+            self.unrest / UNREST_A_KEYFRAME / math.exp(self.debt / 2), self.waited / LONGEST_GAP
+        )
 
     def spend(self) -> None:
         self.debt, self.unrest, self.waited = min(self.debt + 1, 8), 0, 0
@@ -73,12 +77,13 @@ def _moments(video: Video, numbers: range, forced: set[int], density: float) -> 
             change = step.change / seconds
         ahead = window[place + 1 :]
         is_last = not ahead or ahead[0][1] is not None
-        ends = [later.time - how.value for later, how in ahead if how] or [window[-1][0].time - Opening.CUT.value]
+        ends = [later.time - how.value for later, how in ahead if how] or [
+            window[-1][0].time - Opening.CUT.value
+        ]
         is_closing = is_last or step.time >= ends[0]
-        if has_key:  # a box is better drawn between two keyframes than carried on from the last
-            is_key = budget.due >= (0.4 if is_closing else 1)
-        else:
-            is_key = is_last or step.time >= settled
+        # A box is better drawn between two keyframes than carried on from the last.
+        is_due = budget.due >= (0.4 if is_closing else 1)
+        is_key = is_due if has_key else is_last or step.time >= settled
         if is_key := is_key or frame.number in forced:
             budget.spend()
             has_key = True
@@ -127,7 +132,9 @@ class _Draft(Generic[Found]):
     def chunk(self) -> Chunk[Found]:
         numbers, times, change = map(np.array, zip(*self.frames, strict=True))
         keyframes = np.array(self.keyframes)
-        return Chunk(self.shot, numbers, times, change.astype(np.float32), keyframes, self.regions, self.trails)
+        return Chunk(
+            self.shot, numbers, times, change.astype(np.float32), keyframes, self.regions, self.trails
+        )
 
 
 def _chunks(
@@ -165,13 +172,15 @@ def watch(
     most: int = 10,
     density: float = 1.0,
 ) -> Iterator[Chunk[Found]]:
-    """Chunks that hold each frame from `start` to `end` (seconds) once, in order, each with 1 to `most` keyframes.
+    """Chunks of 1 to `most` keyframes, which hold each frame from `start` to `end` (seconds) once.
 
     `look` finds a keyframe's regions. The frame numbers in `keyframes` are among those that it is given, and
     `density` multiplies how many others are.
     """
     numbers, forced = video.numbers(start, end), set(map(int, () if keyframes is None else keyframes))
     if outside := [number for number in forced if number not in numbers]:
-        raise UserError(f"{video.name}: frame {min(outside)} is not among frames {numbers[0]} to {numbers[-1]}.")
+        raise UserError(
+            f"{video.name}: frame {min(outside)} is not among frames {numbers[0]} to {numbers[-1]}."
+        )
     for shot, moments in groupby(_moments(video, numbers, forced, density), lambda moment: moment.shot):
         yield from _chunks(shot, moments, video, look, most)

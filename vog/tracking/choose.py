@@ -1,0 +1,73 @@
+"""The decoder: from a thing's score for each stored region to its tracks. K is keyframes, and N regions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vog.data.boxes import iou
+from vog.tracking.candidates import LOOK_COST, SAME_OBJECT, Candidates, Shot
+from vog.tracking.chunks import Chunk, Regions
+from vog.tracking.paths import all_paths, best_path
+from vog.tracking.tracks import Track, make_track
+
+CANDIDATES, MEMBERS = 8, 24  # regions of a keyframe that are tried for one object, and for several
+FAINT, FAINT_MEMBER = 0.02, 0.15  # below this share of the shot's best score, a region counts against a track
+TAKEN_OVERLAP = 0.7
+RETURN_COST = 6.0  # of going on after a long absence
+BIRTH_COST = 4.0  # of another member
+
+
+def _gains(candidates: Candidates, faint: float) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.log(candidates.scores / (faint * candidates.scores.max()))
+
+
+def _free(boxes: np.ndarray, taken: Sequence[Track]) -> np.ndarray:
+    """[K, N]: false for padding, and for regions on an object that is taken."""
+    free = (boxes[..., 2:] > boxes[..., :2]).all(axis=2)
+    for track in taken:
+        keys = np.flatnonzero(track.regions >= 0)
+        free[keys] &= iou(boxes[keys, track.regions[keys], None], boxes[keys]) < TAKEN_OVERLAP
+    return free
+
+
+def _one(candidates: Candidates) -> list[np.ndarray]:
+    looks = candidates.looks
+
+    def return_costs(node: int, key: int) -> np.ndarray:
+        return RETURN_COST + LOOK_COST * (1 - looks[key] @ looks[divmod(node, looks.shape[1])])
+
+    return [best_path(_gains(candidates, FAINT), candidates.link_costs(), return_costs)]
+
+
+def _members(candidates: Candidates) -> list[np.ndarray]:
+    gains = _gains(candidates, FAINT_MEMBER)
+    overlaps = iou(candidates.boxes[:, :, None], candidates.boxes[:, None]) > SAME_OBJECT
+    for place in range(gains.shape[1]):
+        gains[:, place + 1 :][overlaps[:, place, place + 1 :] & np.isfinite(gains[:, place, None])] = -np.inf
+    # With few keyframes there is little to gain, so a member must cost less.
+    return all_paths(gains, candidates.link_costs(), BIRTH_COST * (1 - 0.9 / len(gains)))
+
+
+def choose(
+    chunks: Sequence[Chunk[Regions]],
+    scores: np.ndarray,
+    count: int | None = 1,
+    taken: Sequence[Track] = (),
+    boxes: np.ndarray | None = None,
+) -> list[Track]:
+    """A thing's tracks in consecutive chunks of one shot, best first: at most `count`, or with None, all.
+
+    `scores` [K, N] are the chances that each region is the thing, and `boxes` [K, N, 4] may improve on the
+    regions' own. No track is on the object of one in `taken`. If any region is left, there is a track.
+    """
+    shot = Shot.of(chunks)
+    own = shot.boxes(scores.shape[1])
+    scores = np.where(_free(own, taken), scores, 0).astype(np.float64)
+    candidates = Candidates(
+        shot, scores, own if boxes is None else boxes, CANDIDATES if count == 1 else MEMBERS
+    )
+    if not candidates.scores.any():
+        return []
+    paths = _one(candidates) if count == 1 else _members(candidates)[:count] or _one(candidates)
+    return [make_track(candidates, path) for path in paths]

@@ -1,0 +1,92 @@
+"""From a region at some keyframes to a box in every frame. K is a shot's keyframes and T a track's frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vog.data.boxes import iou
+from vog.tracking.candidates import Candidates
+
+STEADYING = 0.5  # the weight of a neighbouring keyframe's box, where the flow agrees with it
+HIDDEN_OVERLAP = 0.3  # an object is hidden at a keyframe where no region overlaps its place this much
+
+
+@dataclass(frozen=True)
+class Track:
+    """One object in one shot."""
+
+    regions: np.ndarray  # [K] its place among each keyframe's regions, or -1
+    frames: np.ndarray  # [T] numbers, which skip those where it is hidden
+    times: np.ndarray  # [T] seconds
+    boxes: np.ndarray  # [T, 4] pixels
+    score: float  # the mean, over its keyframes, of the summed scores of the regions on it
+    motion: float  # its own mean speed, without the camera's, in picture sides a second
+
+
+def _at(frames: np.ndarray, known: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    return np.stack([np.interp(frames, known, edge) for edge in boxes.T], axis=1)
+
+
+def _steadied(
+    boxes: np.ndarray, from_before: np.ndarray, from_after: np.ndarray, joined: np.ndarray
+) -> np.ndarray:
+    """Averages each box [K, 4] with its neighbours' carried boxes, as far as the flow explains the track."""
+    total, weights = boxes.copy(), np.ones((len(boxes), 1))
+    agreement = (iou(from_before, boxes[1:]) + iou(from_after, boxes[:-1])) / 2
+    weight = (STEADYING * joined * agreement**4)[:, None]
+    total[1:] += weight * from_before
+    total[:-1] += weight * from_after
+    weights[1:] += weight
+    weights[:-1] += weight
+    return total / weights
+
+
+def make_track(candidates: Candidates, path: np.ndarray) -> Track:
+    """`path` [K] holds a candidate for each keyframe, or -1."""
+    shot, keys = candidates.shot, np.flatnonzero(path >= 0)
+    chosen, numbers = path[keys], shot.keyframes[keys]
+    boxes, (backward, onward) = candidates.boxes[keys, chosen], candidates.shifts[:, keys, chosen]
+    boxes = _steadied(boxes, (boxes + onward)[:-1], (boxes + backward)[1:], np.diff(keys) == 1)
+
+    # It is taken to come and go halfway between a keyframe that shows it and one that does not.
+    halfway = np.r_[shot.frames[0], (shot.keyframes[1:] + shot.keyframes[:-1]) / 2, shot.frames[-1]]
+    span = slice(
+        shot.frames.searchsorted(halfway[keys[0]]), shot.frames.searchsorted(halfway[keys[-1] + 1], "right")
+    )
+    frames, times = shot.frames[span], shot.times[span]
+    drawn = _at(frames, numbers, boxes)
+    shown = np.ones(len(frames), bool)
+    for key in np.setdiff1d(np.arange(keys[0], keys[-1]), keys):
+        place = frames.searchsorted(shot.keyframes[key])
+        if iou(drawn[place], shot.regions[key].boxes).max(initial=0) < HIDDEN_OVERLAP:
+            shown[frames.searchsorted(halfway[key]) : frames.searchsorted(halfway[key + 1], "right")] = False
+
+    motions, limit = [], None
+    for at, (key, candidate) in enumerate(zip(keys, chosen, strict=True)):
+        if (trail := candidates.trails[key]) is None:
+            continue
+        motions.append(trail.motion[candidate])
+        limit = trail.size * 2
+        for side, shift in ((-1, backward[at]), (1, onward[at])):
+            has_other = 0 <= at + side < len(keys)
+            if has_other and keys[at + side] != key + side:
+                continue
+            end = trail.frames[-1 if side > 0 else 0]
+            low, high = sorted((numbers[at], end))
+            part = slice(frames.searchsorted(low), frames.searchsorted(high, "right"))
+            shifts = _at(frames[part], trail.frames, trail.shifts[:, candidate])
+            if (
+                has_other
+            ):  # only the trail's bends are used, since the line between the keyframes cannot drift
+                share = ((frames[part] - numbers[at]) / (end - numbers[at]))[:, None]
+                trust = iou(boxes[at] + shift, boxes[at + side])
+                shifts = trust * (1 - share) * (shifts - share * shift)
+            drawn[part] += shifts
+    drawn = drawn.clip(0, limit) if limit else drawn
+    shown &= (drawn[:, 2:] > drawn[:, :2]).all(axis=1)
+    regions = np.full(len(path), -1)
+    regions[keys] = candidates.regions[keys, chosen]
+    score, motion = candidates.mass[keys, chosen].clip(max=1).mean(), np.mean(motions or 0)
+    return Track(
+        regions, frames[shown], times[shown], drawn[shown].astype(np.float32), float(score), float(motion)
+    )
