@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vog.data.check import check
 from vog.data.schema import OPEN_VOCABULARY, Clip, Features, Layout, Query, Role
 from vog.data.texts import texts_of
 from vog.data.writer import StoreWriter
@@ -72,6 +73,11 @@ def write_store(
     return writer.finish(
         clips, queries, dict.fromkeys(features, "key"), vocabulary, embeddings=embeddings, **options
     )
+
+
+def checked_id(url):
+    """A store's state, for `faults`."""
+    return check(url)["id"]
 
 
 def random_store(

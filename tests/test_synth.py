@@ -4,12 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from factories import checked_id
+from faults import assert_survives
 from PIL import Image
 
 from vog.cli import main
 from vog.data.check import recall
 from vog.data.gather import gather
 from vog.data.groups import evaluation_groups
+from vog.demo import _with_stored, demo
 from vog.errors import UserError
 from vog.synth import build
 from vog.synth.build import synthesize
@@ -38,6 +41,18 @@ def test_a_store_grown_on_ray_equals_one_made_at_once(ray_cluster, tmp_path, mon
     np.testing.assert_equal(everything(grown, 50), everything(whole, 50))
     other = synthesize(str(tmp_path / "other"), 50, seed=1)
     assert other.queries["sentence"] != whole.queries["sentence"]
+
+
+def test_a_rerun_drops_clips_only_on_request(tmp_path):
+    first = synthesize(tmp_path, 20)
+    assert synthesize(tmp_path, 10).id == first.id
+    with pytest.raises(UserError, match="another seed"):
+        synthesize(tmp_path, 20, seed=1)
+    assert len(synthesize(tmp_path, 10, replace=True).clips) == 10
+
+
+def test_a_kill_or_a_full_disk_leaves_no_store_or_a_whole_one(tmp_path):
+    assert_survives(lambda: synthesize(tmp_path / "new", 3), tmp_path / "new", checked_id)
 
 
 def test_distractors_change_one_word(store):
@@ -89,3 +104,7 @@ def test_the_demo_ends_with_a_report(ray_cluster, tmp_path, capsys):
     assert (result["queries"], result["strategy"], result["threshold"]) == (10, "spat", 0.2)
     assert f"{result['top1']:.1f}" in Path(result["report"]).read_text(encoding="utf-8")
     assert Image.open(tmp_path / "run" / "example.png").width > 4 * WIDTH
+
+    with pytest.raises(UserError, match="trained on 100 clips"):
+        demo(tmp_path, 200)
+    assert _with_stored(50, result["data"], result["run"]) == 100

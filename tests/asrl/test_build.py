@@ -1,18 +1,24 @@
 import json
 import shutil
+from copy import deepcopy
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+from factories import checked_id
+from faults import assert_survives
 from films import counting, film, needs_models
 from spacy.training import Alignment
 
 from vog import documents
 from vog.asrl.build import build_asrl
+from vog.asrl.build_queries import label_segments
 from vog.asrl.build_sources import align, read_segments
 from vog.asrl.features import SETTINGS
 from vog.asrl.release import CAPTIONS
 from vog.data.gather import gather
+from vog.data.store import Store
 from vog.errors import UserError
 from vog.language.words import offsets, tokenize
 
@@ -97,7 +103,7 @@ def test_bad_entities_name_their_video(tmp_path, change, cause):
         read_segments(captions, entities_file(tmp_path, {"v_a": {"0": segment() | change}}), None)
 
 
-def test_queries_splits_and_groups_without_features(tmp_path, ray_cluster):
+def test_queries_splits_and_groups_without_features(tmp_path, ray_cluster, monkeypatch):
     verbs = {f"v_{verb}": verb for verb in ["kicks", "holds", "lifts", "hits", "drops", "catches"]}
     train = {"v_a": video(caption(), "A dog is seen.", "The end", " ", "A cat jumps.", span=(1.01, 0))}
     val = {name: video(caption(verb), caption(verb)) for name, verb in verbs.items()}
@@ -131,6 +137,15 @@ def test_queries_splits_and_groups_without_features(tmp_path, ray_cluster):
     assert len(store.query(store.rows("val")[0]).contrastive) == 3
     with pytest.raises(UserError, match="no features"):
         gather(store, np.array([[0]]))
+
+    assert build_asrl(*map(Path, sources), tmp_path / "store").id == store.id  # without --val, it stays
+    with pytest.raises(UserError, match=r"train\.json and --val .*train\.json share 1 "):
+        build_asrl(*sources, store.url, val=sources[0])
+
+    labelled = label_segments(read_segments(*sources, None)[0], "rules")
+    monkeypatch.setattr("vog.asrl.build.label_segments", lambda *_: deepcopy(labelled))  # Ray, once
+    assert_survives(lambda: build_asrl(*sources, store.url, replace=True), store.url, checked_id)
+    assert set(Store(store.url).queries["split"].to_pylist()) == {"train"}
 
 
 def test_queries_join_the_release_s_features(tmp_path, pristine_release, asrl_store):

@@ -11,6 +11,8 @@ from types import SimpleNamespace
 import h5py
 import numpy as np
 import pytest
+from factories import checked_id
+from faults import assert_survives
 
 from vog.asrl import convert
 from vog.asrl.checkpoint import import_checkpoint
@@ -90,6 +92,33 @@ def test_all_gaps_are_listed_first_and_skipped_only_on_request(release, keys, tm
     run = import_checkpoint(keys / "end_to_end/spat_vog.pth", tmp_path / "run", tmp_path / "store")
     result = evaluate(run.url, str(tmp_path / "store"))
     assert (result["skipped"], result["queries"]) == (skipped, 44 - 4)
+
+
+def test_absent_empty_and_cut_files_are_all_named_before_work_starts(release, tmp_path):
+    (release / PROPOSALS).unlink()
+    (release / APPEARANCE).write_bytes(b"")
+    (release / MOTION).write_bytes((release / MOTION).read_bytes()[:-1])
+    for skip_missing in False, True:
+        with pytest.raises(UserError) as error:
+            convert.from_asrl(release, tmp_path / "new", skip_missing=skip_missing)
+        assert all(name in str(error.value) for name in (PROPOSALS, APPEARANCE, MOTION))
+    assert not (tmp_path / "new").exists()
+
+
+def test_stored_clips_are_dropped_only_on_request(release, asrl_store):
+    imported(release)
+    (release / PROPOSALS).unlink()
+    with pytest.raises(UserError, match=f"{CLIP}.*--replace"):
+        imported(release, skip_missing=True)
+    assert len(imported(release, skip_missing=True, replace=True).clips) == len(asrl_store.clips) - 1
+
+
+def test_a_kill_or_a_full_disk_leaves_the_old_store_or_the_new(release, tmp_path):
+    imported(release)
+    with editing(release / QUERY_LISTS["val"]) as rows:
+        rows[0]["sent"] = "Corrected"
+    found = read_annotations(str(release))
+    assert_survives(lambda: imported(release, annotate=lambda _: found), tmp_path / "store", checked_id)
 
 
 def test_absent_annotation_files_are_listed_together(release):

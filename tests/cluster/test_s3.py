@@ -11,9 +11,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from factories import random_store
+from factories import random_records, random_store, write_store
 
-from vog import files
+from vog import files, folders, locks
 from vog.data import node_copy
 from vog.data.check import check
 from vog.data.gather import gather
@@ -49,6 +49,38 @@ def test_files_are_listed_and_removed_by_their_exact_names(s3):
     for name in "a/[x]", "a/sub/y", "a":
         files.remove(f"s3://vog/names/{name}")
     assert sorted(contents("s3://vog/names")) == ["vog/names/a/x", "vog/names/ab/x"]
+
+
+def test_a_second_command_is_refused_and_a_killed_one_does_not_block(store, monkeypatch):
+    code = "import sys, vog.locks\nwith vog.locks.writing(sys.argv[1]): print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, store.url], **pipes) as first:
+        first.stdout.readline()
+        with pytest.raises(UserError, match="Another vog command is writing"):
+            random_store(store.url, 20)
+        first.kill()
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 1)
+    assert random_store(store.url, 10).id == store.id
+    assert not [key for key in contents(store.url) if "/." in key]
+
+
+def test_a_store_opens_whole_wherever_a_rewrite_stops(store, monkeypatch):
+    clips, queries, features = random_records(store.layout, 20)
+    queries[0].split, states, move = "test", [], files.move
+    monkeypatch.setattr(files, "move", lambda *urls: (states.append(check(store.url)["id"]), move(*urls)))
+    new = write_store(store.url, store.layout, clips[:1], queries[:1], features)
+    assert states == [new.id] * 2 and new.id != store.id
+
+
+def test_a_commit_replaces_our_files_alone(s3):
+    out = "s3://vog/commit [é]"
+    for result in ["result.json", "0/a", "1/a"], ["result.json", "1/a"]:
+        with folders.committing(out, "ground", last="result.json") as draft:
+            for name in result:
+                files.write(files.join(draft, name), b"%d" % len(result))
+        files.write(files.join(out, "0/notes"), b"mine")
+    left = {key.split("/", 2)[2]: data for key, data in contents(out).items() if ".vog-ground" not in key}
+    assert left == {"result.json": b"2", "1/a": b"2", "0/notes": b"mine"}
 
 
 def test_a_store_is_copied_once_however_many_ask(store, monkeypatch):

@@ -1,9 +1,14 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+from factories import checked_id, random_features
+from faults import assert_survives
 from films import counting, film, needs_models
 
+from vog.data.store import Store
 from vog.errors import UserError
 from vog.language.labeller import load_labeller
 from vog.video.annotations import read_annotations
@@ -73,7 +78,7 @@ def test_a_rerun_extracts_only_new_clips_and_failures_are_listed(tmp_path, ray_c
 
     first = shards()
     changed = {"sentence": "A dog runs.", "split": "val"}
-    store = from_videos(annotate(tmp_path, changed, {"id": "b", "end": 0.5}), out, frames=1, proposals=3)
+    store = from_videos(annotate(tmp_path, changed, {"id": "b", "end": 0.5}), out)  # its own settings
     assert store.clip_ids == ["a", "b"]
     assert store.query(0).sentence == "A dog runs."
     clauses = [text + end for text in ("a dog runs", "a man throws a ball") for end in ("", ".")]
@@ -82,3 +87,39 @@ def test_a_rerun_extracts_only_new_clips_and_failures_are_listed(tmp_path, ray_c
     }
     [added] = shards() - first
     assert [clip["id"] for clip in json.loads(added.with_suffix(".json").read_text())["clips"]] == ["b"]
+
+
+@needs_models
+def test_a_partial_file_drops_nothing_and_survives_faults(tmp_path, ray_cluster, monkeypatch):
+    """With random numbers for the networks', and in this process, so that the shards' writes are hit too."""
+
+    class RandomExtractor:
+        def __init__(self, layout):
+            self.layout = layout
+
+        def __call__(self, pictures):
+            return random_features(np.random.default_rng(0), self.layout)
+
+        def embed(self, texts):
+            return {key: np.full(4, len(key[1]), np.float16) for key in texts}
+
+    for module in "from_videos", "embeddings":
+        monkeypatch.setattr(f"vog.video.{module}.Extractor", RandomExtractor)
+        monkeypatch.setattr(f"vog.video.{module}.run_on_actors", lambda make, items, *_, **__: make()(items))
+    film(tmp_path / "a.mp4", counting(10))
+    out = tmp_path / "store"
+    from_videos(Path(annotate(tmp_path, {"end": 0.5})), out, frames=2, proposals=2)
+    shutil.copy(tmp_path / "a.mp4", tmp_path / "copy.mp4")
+    with pytest.raises(UserError, match=r"a \(train\) and clip b \(test\) show the same pictures"):
+        from_videos(annotate(tmp_path, {"id": "b", "video": "copy.mp4", "end": 0.5, "split": "test"}), out)
+
+    added = annotate(tmp_path, {"id": "b", "start": 0.5, "split": "test", "sentence": "A dog runs."})
+    assert_survives(lambda: from_videos(added, out), out, checked_id)
+    store = Store(out)
+    assert (store.clip_ids, store.clip(0).numbers) == (["a", "b"], [1, 3])
+    assert store.notes["shared"] == {"source videos with clips in train and test": 1}
+    (out / "texts.parquet").write_bytes(b"damaged")
+    assert checked_id(from_videos(added, out).url) == store.id
+    with pytest.raises(UserError, match=r"other features \(frames 2, not 3\)"):
+        from_videos(added, out, frames=3)
+    assert from_videos(added, out, replace=True).clip_ids == ["b"]

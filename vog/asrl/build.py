@@ -1,12 +1,13 @@
 """`vog data build-asrl`: make queries from captions and boxes, and join them to features."""
 
+import dataclasses
+import os
 from collections import Counter
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
 
-from vog import documents, files
+from vog import documents, files, locks
 from vog.asrl.build_queries import Labelled, label_segments
 from vog.asrl.build_sources import Segment, read_segments
 from vog.asrl.convert import from_asrl
@@ -25,21 +26,24 @@ INSTANT = 0.1  # seconds to either side of a segment that has no length
 
 
 def build_asrl(
-    captions: str,
-    entities: str,
-    out: str,
-    val: str | None = None,
-    labeller: str = "rules",
-    release: str | None = None,
-    videos: str | None = None,
+    captions: files.Location,
+    entities: files.Location,
+    out: files.Location,
+    val: files.Location | None = None,
+    labeller: files.Location = "rules",
+    release: files.Location | None = None,
+    videos: files.Location | None = None,
     proposals: str = "gt5",
     skip_missing: bool = False,
+    replace: bool = False,
 ) -> Store:
     """Features come from the authors' `release` or from a folder of `videos`. With neither there are none."""
     if release and videos:
         raise UserError("--release and --videos are two sources of features. Give one.")
-    load_labeller(labeller)  # a wrong name shows before Ray starts
-    segments, skipped = read_segments(captions, entities, val)
+    load_labeller(os.fspath(labeller))  # a wrong name shows before Ray starts
+    segments, skipped = read_segments(
+        os.fspath(captions), os.fspath(entities), os.fspath(val) if val else None
+    )
     unannotated = sum(segment.tokens is None for segment in segments)
     if release or videos:  # features are too costly for clips that can have no box
         skipped["captions that Entities lacks"] = unannotated
@@ -47,25 +51,23 @@ def build_asrl(
             raise UserError(f"{entities} annotates no caption of {captions}. Give files of the same videos.")
 
     def label() -> Labelled:
-        found = label_segments(segments, labeller)
+        found = label_segments(segments, os.fspath(labeller))
         found.skipped += skipped
         found.notes["captions_without_entities"] = unannotated
         return found
 
-    if release:
-        return from_asrl(
-            release,
-            out,
-            proposals,
-            skip_missing,
-            lambda root: _on_release(root, proposals, skip_missing, label()),
-        )
-    if videos:
-        paths = _find_videos(videos, segments, skip_missing)
-        with ray_session():
-            return _on_videos(label(), paths, out)
-    writer = StoreWriter(out, Layout(NO_FEATURES, FRAMES, 1, 1, 1))
-    return _without_features(label(), writer)
+    def on_release(root: str) -> Annotations:
+        return _on_release(root, proposals, skip_missing, label())
+
+    with locks.writing(out):
+        if release:
+            return from_asrl(release, out, proposals, skip_missing, on_release, replace)
+        if videos:
+            paths = _find_videos(videos, segments, skip_missing)
+            with ray_session():
+                return _on_videos(label(), paths, out, replace)
+        writer = StoreWriter(out, Layout(NO_FEATURES, FRAMES, 1, 1, 1), replace)
+        return _without_features(label(), writer)
 
 
 def _placed(found: Labelled, clips: dict[str, Clip], sizes: dict[str, tuple[float, float]]) -> list[Query]:
@@ -79,7 +81,9 @@ def _placed(found: Labelled, clips: dict[str, Clip], sizes: dict[str, tuple[floa
         if clip := clips.get(segment.id):
             clip.boxes, clip.frames = moved(clip, segment.boxes), segment.frames
     return [
-        replace(query, roles=[replace(role, boxes=moved(clip, role.boxes)) for role in query.roles])
+        dataclasses.replace(
+            query, roles=[dataclasses.replace(role, boxes=moved(clip, role.boxes)) for role in query.roles]
+        )
         for query in found.queries
         if (clip := clips.get(query.clip))
     ]
@@ -127,7 +131,7 @@ def _on_release(root: str, proposals: str, skip_missing: bool, found: Labelled) 
     return Annotations(clips, queries, {}, rows, len(listed), durations, None, adjusted, notes)
 
 
-def _find_videos(folder: str, segments: list[Segment], skip_missing: bool) -> dict[str, str]:
+def _find_videos(folder: files.Location, segments: list[Segment], skip_missing: bool) -> dict[str, str]:
     """Each video's file, which is named by its id, with or without the `v_`."""
     folder = files.absolute(folder)
     names = {
@@ -146,13 +150,12 @@ def _find_videos(folder: str, segments: list[Segment], skip_missing: bool) -> di
     return paths
 
 
-def _on_videos(found: Labelled, paths: dict[str, str], out: str) -> Store:
+def _on_videos(found: Labelled, paths: dict[str, str], out: files.Location, replace: bool) -> Store:
     from vog.video.annotations import AnnotatedClip
     from vog.video.embeddings import embed_queries
-    from vog.video.extractor import DETECTOR, ENCODER, describe
-    from vog.video.from_videos import extract_missing, sample_videos
+    from vog.video.from_videos import extract_missing, layout_for, sample_videos
 
-    writer = StoreWriter(out, describe(FRAMES, VIDEO_PROPOSALS, DETECTOR, ENCODER))
+    writer = StoreWriter(out, layout_for(out, frames=FRAMES, proposals=VIDEO_PROPOSALS), replace)
     adjusted: Counter[str] = Counter()
     annotated = []
     for one in found.segments:
@@ -161,12 +164,14 @@ def _on_videos(found: Labelled, paths: dict[str, str], out: str) -> Store:
             start, end = (start, end) if start < end else (max(start - INSTANT, 0), end + INSTANT)
             annotated.append(AnnotatedClip(one.id, paths[one.video], one.split, one.video, start, end))
     sampled, unreadable = sample_videos(annotated, FRAMES)
-    unreadable |= extract_missing(writer, sampled)
-    clips = {name: one.clip for name, one in sampled.items() if name not in unreadable}
-    if not clips:
-        raise UserError(f"No clip could be read. {next(iter(unreadable.values()), 'Download the videos.')}")
+    clips = {name: one.clip for name, one in sampled.items()}
     sizes = {name: (float(WIDTH), WIDTH * clip.height / clip.width) for name, clip in clips.items()}
     queries = _placed(found, clips, sizes)
+    others = writer.kept(list(clips.values()), queries).queries if clips else []
+    unreadable |= extract_missing(writer, sampled)
+    if not (clips := {name: clip for name, clip in clips.items() if name not in unreadable}):
+        raise UserError(f"No clip could be read. {next(iter(unreadable.values()), 'Download the videos.')}")
+    queries = [query for query in queries if query.clip in clips]
     found.skipped["clips without a video"] = len(found.segments) - len(annotated)
     found.skipped["unreadable clips"] = len(unreadable)
     notes = found.notes | {
@@ -174,5 +179,5 @@ def _on_videos(found: Labelled, paths: dict[str, str], out: str) -> Store:
         "adjusted": dict(+adjusted),
         "unreadable": unreadable,
     }
-    keys, embeddings = {name: sampled[name].key for name in clips}, embed_queries(writer, queries)
+    keys, embeddings = {name: sampled[name].key for name in clips}, embed_queries(writer, [*others, *queries])
     return writer.finish(list(clips.values()), queries, keys, notes=notes, embeddings=embeddings)

@@ -8,9 +8,8 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-from tqdm import tqdm
 
-from vog import files
+from vog import files, progress
 from vog.asrl.build_sources import Segment, find_mentions
 from vog.data.schema import Query, Role
 from vog.errors import UserError
@@ -65,7 +64,7 @@ def label_segments(segments: list[Segment], labeller: str) -> Labelled:
     location = labeller if labeller == "rules" else files.absolute(labeller)
     readable = [segment for segment in segments if _is_readable(segment.sentence)]
     results = {}
-    with ray_session(), tqdm(total=len(readable), unit="caption", disable=None) as progress:
+    with ray_session(), progress.bar(desc="Labelling", unit="caption", total=len(readable)) as bar:
         import ray.data
 
         table = pa.table({"segment": pa.array([json.dumps(vars(one)) for one in readable], pa.string())})
@@ -76,7 +75,7 @@ def label_segments(segments: list[Segment], labeller: str) -> Labelled:
         for row in labelled.iter_rows():
             result = json.loads(row["result"])
             results[result["id"]] = result
-            progress.update()
+            bar.update()
 
     found = Labelled(
         [], [], Counter({"captions that are empty or unreadable": len(segments) - len(readable)})

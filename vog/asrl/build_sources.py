@@ -88,7 +88,13 @@ def _annotate(segment: Segment, entry: dict[str, Any]) -> None:
 def read_segments(captions: str, entities: str, val: str | None) -> tuple[list[Segment], Counter[str]]:
     """Every caption, and counts of what was left out. The videos of `val` are halved into val and test."""
     held_out = _read_captions(val) if val else {}
-    videos = _read_captions(captions) | held_out
+    videos = _read_captions(captions)
+    if both := videos.keys() & held_out.keys():
+        raise UserError(
+            f"{captions} and --val {val} share {len(both):,} of their videos, such as {min(both)}. "
+            "A video is for training or is held out: give two files with none in common."
+        )
+    videos |= held_out
     shape = (
         "{annotations: {video: {segments: {number: {tokens, process_idx, process_clss, process_bnd_box, "
         "frame_ind}}}}}, as the cleaned ActivityNet-Entities files do"

@@ -6,19 +6,20 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from tqdm import tqdm
-
-from vog import files
+from vog import files, locks, progress
 from vog.asrl import features
 from vog.asrl.features import SETTINGS, FeatureReader, Source, feature_files, open_boxes, read_array
 from vog.asrl.published import EXTRACTOR
 from vog.asrl.release import ANNOTATION_FILES, DICTIONARY, FRAMES, Annotations, read_annotations
+from vog.data.earlier import some
+from vog.data.records import check_records
 from vog.data.schema import Features, Layout
 from vog.data.shards import record_type
 from vog.data.store import Store
-from vog.data.writer import StoreWriter, check_records
+from vog.data.writer import StoreWriter
 from vog.errors import UserError
 from vog.runtime import ray_session
 
@@ -52,7 +53,7 @@ def _layout(box_url: str, proposals: int, clip_count: int, example: Source) -> L
                 f"{box_url} holds {rows.shape} proposals and {counts.shape} counts, but the clips of "
                 f"{DICTIONARY} need {expected}. Rows are matched by position: download both again."
             )
-    widths = [read_array(url, axes).shape[-1] for url, axes in zip(example.urls, (3, 2, 2), strict=True)]
+    widths = [read_array(url, axes).shape[-1] for url, axes in zip(example.urls, features.AXES, strict=True)]
     return Layout(EXTRACTOR, FRAMES, proposals, widths[0], widths[1] + widths[2])
 
 
@@ -107,12 +108,12 @@ def _copy_all(writer: StoreWriter, box_url: str, sources: list[Source], keys: di
         return {"clips": len(job["keys"]), "faults": json.dumps(faults)}
 
     faults = set()
-    with ray_session(), tqdm(total=len(sources), unit="clip", disable=None) as progress:
+    with ray_session(), progress.bar(desc="Copying", unit="clip", total=len(sources)) as bar:
         import ray.data
 
         rows = [{"job": json.dumps(job, default=vars)} for job in jobs]
         for row in ray.data.from_items(rows, override_num_blocks=len(rows)).map(copy).iter_rows():
-            progress.update(row["clips"])
+            bar.update(row["clips"])
             faults.update(json.loads(row["faults"]))
     if faults:
         raise UserError(
@@ -122,12 +123,44 @@ def _copy_all(writer: StoreWriter, box_url: str, sources: list[Source], keys: di
         )
 
 
+def _complete(
+    root: str, paths: dict[str, list[str]], listing: dict[str, tuple[int, Any]], skip_missing: bool
+) -> dict[str, list[str]]:
+    """The clips that have all of their files. Every absent, empty, cut or non-data file is named at once."""
+    axes = {name: n for names in paths.values() for name, n in zip(names, features.AXES, strict=True)}
+    gaps, present = sorted(axes.keys() - listing.keys()), sorted(axes.keys() & listing.keys())
+
+    def fault(name: str) -> str | None:
+        return features.header_fault(files.join(root, name), listing[name][0], axes[name])
+
+    with ThreadPoolExecutor(32) as pool:
+        checked = progress.bar(
+            pool.map(fault, present), desc="Checking", unit="file", total=len(present), delay=2
+        )
+        lines = list(filter(None, checked))
+    complete = {clip: names for clip, names in paths.items() if all(name in listing for name in names)}
+    if refused := bool(lines):
+        lines.append(f"Replace these {len(lines):,} files, or delete them and add --skip-missing.")
+    if gaps:
+        advice = "Download them, or add --skip-missing." if complete else "Download them."
+        lost = len(paths) - len(complete)
+        refused = refused or not (complete and skip_missing)
+        lines += [*gaps, f"{root} lacks these {len(gaps):,} files, which {lost:,} clips need. "]
+        lines[-1] += "They are skipped." if complete and skip_missing else advice
+    if refused:
+        raise UserError("\n".join(lines))
+    if lines:
+        _say("\n".join(lines))
+    return complete
+
+
 def from_asrl(
-    release: str,
-    out: str,
+    release: files.Location,
+    out: files.Location,
     proposals: str = "gt5",
     skip_missing: bool = False,
     annotate: Callable[[str], Annotations] = read_annotations,
+    replace: bool = False,
 ) -> Store:
     """Import the release as it unpacks. Clips that an earlier call copied are not read again."""
     if proposals not in SETTINGS:
@@ -146,14 +179,8 @@ def from_asrl(
 
     # A file is opened only if the listing has it, so no id can lead outside the release.
     paths = {clip.id: feature_files(clip.id, clip.source, setting) for clip in found.clips.values()}
-    gaps = sorted({name for names in paths.values() for name in names} - listing.keys())
-    paths = {clip: names for clip, names in paths.items() if all(name in listing for name in names)}
+    paths = _complete(root, paths, listing, skip_missing)
     lost = len(found.clips) - len(paths)
-    if gaps:
-        report = "\n".join([*gaps, f"{root} lacks these {len(gaps):,} files, which {lost:,} clips need."])
-        if not paths or not skip_missing:
-            raise UserError(f"{report} Download them" + bool(paths) * ", or add --skip-missing" + ".")
-        _say(f"{report} They are skipped.")
 
     sources, keys = [], {}
     for clip in sorted(paths, key=found.box_rows.__getitem__):
@@ -169,14 +196,23 @@ def from_asrl(
         _say(f"{url} ends {gap:.0f} s before its video. Later frames take its last row.")
     found.adjusted[f"videos over {LARGE_GAP_SECONDS} s longer than their features"] = len(short)
 
-    writer = StoreWriter(out, layout)
-    missing = set(writer.missing(keys))
-    _copy_all(writer, box_url, [source for source in sources if source.clip in missing], keys)
-
     queries = found.grouped_queries(set(paths))
     skipped = Counter(
         {"clips without features": lost, "queries of those clips": len(found.queries) - len(queries)}
     )
     skipped.update(found.notes.get("skipped", {}))
     notes = found.notes | {"skipped": dict(+skipped), "adjusted": dict(+found.adjusted)}
-    return writer.finish([found.clips[clip] for clip in paths], queries, keys, found.vocabulary, notes)
+    clips = [found.clips[clip] for clip in paths]
+    for clip in clips:
+        clip.pictures = f"ActivityNet {clip.id}"  # the same under GT5 and P100
+    with locks.writing(out):
+        writer = StoreWriter(out, layout, replace)
+        if (kept := writer.kept(clips, queries).clips) and found.candidates:
+            # The released groups follow from the set of clips, so two sets cannot be joined.
+            raise UserError(
+                f"{writer.url} holds clips that this import lacks: {some([clip.id for clip in kept])}. "
+                "Choose a new folder, or add --replace to drop them."
+            )
+        missing = set(writer.missing(keys))
+        _copy_all(writer, box_url, [source for source in sources if source.clip in missing], keys)
+        return writer.finish(clips, queries, keys, found.vocabulary, notes)

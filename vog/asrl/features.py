@@ -1,5 +1,7 @@
 """Read the release's proposals and segment features."""
 
+import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +17,8 @@ from vog.errors import UserError
 
 SEGMENT_FOLDER = "anet/rgb_motion_1d"
 SEGMENT_ROWS_PER_SECOND = 2
+AXES = 3, 2, 2  # of the arrays in a clip's `feature_files`
+_HEADER_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,25 @@ def read_array(url: str, axes: int) -> np.ndarray:
     if array.ndim != axes or array.dtype.kind != "f":
         raise damaged(url, f"it holds {array.dtype} of shape {array.shape}")
     return array
+
+
+def header_fault(url: str, size: int, axes: int) -> str | None:
+    """What a file's header and size show to be wrong with it, without reading its array."""
+    fs, path = files.filesystem(url)
+    with files.explained(url):
+        head = io.BytesIO(fs.cat_file(path, start=0, end=min(size, _HEADER_BYTES)) if size else b"")
+    try:
+        with parsing(url):
+            is_first = np.lib.format.read_magic(head) == (1, 0)
+            read = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+            shape, _, dtype = read(head)
+        if len(shape) != axes or dtype.kind != "f":
+            raise damaged(url, f"it holds {'a pickle' if dtype.hasobject else dtype} of shape {shape}")
+        if size < (whole := head.tell() + math.prod(shape) * dtype.itemsize):
+            raise damaged(url, f"it is cut short, at {size:,} of {whole:,} bytes")
+    except UserError as error:
+        return str(error)
+    return None
 
 
 @contextmanager

@@ -4,13 +4,14 @@ from argparse import Namespace
 from typing import Any
 
 from vog.cli import Commands
+from vog.cli.videos import add_replace_option
 
 
 def _from_asrl(args: Namespace) -> tuple[Any, str]:
     from vog.asrl.convert import from_asrl
     from vog.data.schema import SPLITS
 
-    store = from_asrl(args.release, args.out, args.proposals, args.skip_missing)
+    store = from_asrl(args.release, args.out, args.proposals, args.skip_missing, replace=args.replace)
     queries = {split: len(store.rows(split)) for split in SPLITS}
     counts = ", ".join(f"{count:,} {split}" for split, count in queries.items())
     lines = [f"{store.url}: {len(store.clip_ids):,} clips; queries with a box: {counts}."]
@@ -48,6 +49,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--skip-missing", action="store_true", help="leave out clips whose features are absent"
     )
+    add_replace_option(parser)
 
     parser = commands.add(
         "import-checkpoint",

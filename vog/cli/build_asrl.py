@@ -5,6 +5,7 @@ from typing import Any
 
 from vog.cli import Commands
 from vog.cli.roles import add_labeller_option
+from vog.cli.videos import add_replace_option
 from vog.errors import UserError
 
 
@@ -28,6 +29,7 @@ def register(commands: Commands) -> None:
         "--skip-missing", action="store_true", help="leave out clips without features or video"
     )
     add_labeller_option(parser)
+    add_replace_option(parser)
 
 
 def build(args: Namespace) -> tuple[Any, str]:
@@ -35,7 +37,8 @@ def build(args: Namespace) -> tuple[Any, str]:
 
     if args.proposals and not args.release:
         raise UserError("--proposals chooses among the release's features. Add --release, or leave it out.")
-    options = {name: getattr(args, name) for name in ("val", "labeller", "release", "videos", "skip_missing")}
+    names = "val", "labeller", "release", "videos", "skip_missing", "replace"
+    options = {name: getattr(args, name) for name in names}
     store = build_asrl(args.captions, args.entities, args.out, proposals=args.proposals or "gt5", **options)
     notes = store.notes
     document = {"store": store.url, "clips": len(store.clips), "queries": len(store.queries)} | notes

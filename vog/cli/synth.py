@@ -1,6 +1,7 @@
 from argparse import Namespace
 
 from vog.cli import Commands
+from vog.cli.videos import add_replace_option
 from vog.synth import DEFAULT_CLIPS
 
 
@@ -15,14 +16,15 @@ def register(commands: Commands) -> None:
     parser.add_argument("--clips", type=int, default=DEFAULT_CLIPS, help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="default: %(default)s")
     parser.add_argument("--hard", action="store_true", help="only the boxes' places show who does what")
+    add_replace_option(parser)
 
 
 def run(args: Namespace) -> tuple[dict, str]:
     from vog.data.schema import SPLITS
     from vog.synth.build import synthesize
 
-    store = synthesize(args.out, args.clips, args.seed, args.hard)
+    store = synthesize(args.out, args.clips, args.seed, args.hard, args.replace)
     splits = {split: len(store.rows(split)) for split in SPLITS}
     counts = ", ".join(f"{count} {split}" for split, count in splits.items())
-    document = {"data": store.url, "id": store.id, "clips": args.clips, "queries": splits}
-    return document, f"{store.url} holds {args.clips} synthetic clips ({counts})."
+    document = {"data": store.url, "id": store.id, "clips": len(store.clips), "queries": splits}
+    return document, f"{store.url} holds {len(store.clips)} synthetic clips ({counts})."

@@ -12,25 +12,28 @@ def register(commands: Commands) -> None:
         run=_from_videos,
     )
     parser.add_argument("annotations", metavar="ANNOTATIONS", help="JSON Lines, JSON or CSV")
-    parser.add_argument("out", metavar="OUT", help="the store; a rerun extracts only what it lacks")
-    parser.add_argument("--frames", type=int, default=10, help="frames sampled from a clip (default: 10)")
-    parser.add_argument("--proposals", type=int, default=20, help="boxes kept in a frame (default: 20)")
+    parser.add_argument("out", metavar="OUT", help="the store; a rerun keeps its clips and settings")
+    parser.add_argument("--frames", type=int, help="frames sampled from a clip (default: 10)")
+    parser.add_argument("--proposals", type=int, help="boxes kept in a frame (default: 100)")
     parser.add_argument("--detector", help="an OWL-ViT model (default: google/owlvit-base-patch32)")
-    parser.add_argument("--encoder", help="a SigLIP or CLIP model (default: google/siglip-base-patch16-224)")
+    parser.add_argument("--encoder", help="a SigLIP or CLIP model (default: google/siglip2-base-patch16-224)")
     parser.add_argument("--labeller", default="rules", help="rules, or a trained labeller's folder")
+    add_replace_option(parser)
+
+
+def add_replace_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--replace", action="store_true", help="drop what the store holds beyond this input")
 
 
 def _from_videos(args: argparse.Namespace) -> tuple[dict[str, Any], str]:
     from vog.data.check import recall
     from vog.video.from_videos import from_videos
 
-    models = {name: value for name in ("detector", "encoder") if (value := getattr(args, name))}
-    store = from_videos(
-        args.annotations, args.out, args.frames, args.proposals, labeller=args.labeller, **models
-    )
+    options = "frames", "proposals", "detector", "encoder", "labeller", "replace"
+    store = from_videos(args.annotations, args.out, **{name: getattr(args, name) for name in options})
     found: dict[str, Any] = {"store": store.url, "clips": len(store.clips), "queries": len(store.queries)}
     document: dict[str, Any] = found | {"recall": recall(store)} | store.notes
-    lines = ["Wrote {clips} clips and {queries} queries to {store}".format(**found)]
+    lines = ["{store} holds {clips} clips and {queries} queries.".format(**found)]
     if document["recall"]["all"] is not None:
         lines.append(
             "Recall at IoU 0.5: {all:.1f}% with all proposals, {gt5:.1f}% with GT5".format(

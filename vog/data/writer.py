@@ -32,6 +32,21 @@ MARKER = "layout.json"
 MARKER_FORMAT = Format("vog-store", [dict], checksum_since=2, advice=ADVICE)
 
 
+def stored_layout(url: files.Location) -> Layout | None:
+    """The layout of a store, finished or not, or None for an empty folder. Any other folder is refused."""
+    if earlier := open_earlier(url := files.absolute(url)):
+        return earlier.layout
+    if not folders.require_ours(url, "a store", MARKER):
+        return None
+    try:
+        return Layout(**MARKER_FORMAT.read(files.join(url, MARKER)))
+    except (Damaged, TypeError):
+        raise UserError(
+            f"{files.join(url, MARKER)} is damaged or is not a store's, and there is no sound {MANIFEST} to "
+            "say what the folder holds. Restore it from a copy, or choose a new folder."
+        ) from None
+
+
 class StoreWriter:
     """Features are kept by clip id and content key, so a rerun extracts only what is new or changed.
 
@@ -45,19 +60,21 @@ class StoreWriter:
             self._claim()
 
     def _claim(self) -> None:
-        marker, ours = files.join(self.url, MARKER), json.loads(json.dumps(asdict(self.layout)))
-        earlier, marked = open_earlier(self.url), None
-        if not earlier and folders.require_ours(self.url, "a store", MARKER):
-            marked = MARKER_FORMAT.read(marker)
-        theirs = earlier.manifest["layout"] if earlier else marked or ours
-        if changes := [
-            f"{key} {theirs.get(key)}, not {ours[key]}" for key in ours if theirs.get(key) != ours[key]
-        ]:
+        ours = json.loads(json.dumps(asdict(self.layout)))
+        theirs = asdict(stored_layout(self.url) or Layout(**ours))
+        if theirs != ours:
+            old, new = ({**one, **one["extractor"], "extractor": None} for one in (theirs, ours))
+            changes = [
+                f"{key} {old.get(key)!s:.60}, not {new.get(key)!s:.60}"
+                for key in old | new
+                if old.get(key) != new.get(key)
+            ]
             raise UserError(f"{self.url} holds other features ({'; '.join(changes)}). Choose a new folder.")
+        marker = files.join(self.url, MARKER)
         with suppress(UserError):
-            marked = marked or MARKER_FORMAT.read(marker)
-        if marked != ours:
-            MARKER_FORMAT.write(marker, ours)
+            if MARKER_FORMAT.read(marker) == ours:
+                return
+        MARKER_FORMAT.write(marker, ours)
 
     def missing(self, keys: dict[str, str]) -> list[str]:
         """The clips whose features are absent, or damaged: it reads all that is stored of the others."""

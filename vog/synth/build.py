@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
+from vog import files, locks
 from vog.data.store import Store
 from vog.data.writer import StoreWriter
 from vog.errors import UserError
@@ -14,20 +15,28 @@ SHARD_CLIPS = 1000
 _SPLITS = ("train",) * 8 + ("val", "test")  # by index, so that a larger store extends a smaller one
 
 
-def synthesize(out: str, clips: int = DEFAULT_CLIPS, seed: int = 0, hard: bool = False) -> Store:
+def synthesize(
+    out: files.Location, clips: int = DEFAULT_CLIPS, seed: int = 0, hard: bool = False, replace: bool = False
+) -> Store:
     """Writes the clips that `out` lacks: on Ray Data, unless they fit one shard."""
     if not 1 <= clips <= MAX_CLIPS:
         raise UserError(f"--clips {clips} is not possible: it must be from 1 to {MAX_CLIPS}.")
     ids = [clip_id(seed, index) for index in range(clips)]
     keys = dict(zip(ids, ids, strict=True))
-    writer = StoreWriter(out, HARD_LAYOUT if hard else LAYOUT)
-    missing = writer.missing(keys)
-    if len(missing) > SHARD_CLIPS:
-        _write_on_ray(writer, missing)
-    elif missing:
-        _write_shard(writer, missing)
-    records = [annotate(clip, _SPLITS[index % len(_SPLITS)]) for index, clip in enumerate(ids)]
-    return writer.finish([clip for clip, _ in records], [query for _, query in records], keys)
+    annotated = [annotate(clip, _SPLITS[index % len(_SPLITS)]) for index, clip in enumerate(ids)]
+    records = [clip for clip, _ in annotated], [query for _, query in annotated]
+    with locks.writing(out):
+        writer = StoreWriter(out, HARD_LAYOUT if hard else LAYOUT, replace)
+        if (kept := writer.kept(*records).clips) and kept[0].id != clip_id(seed, clips):
+            raise UserError(
+                f"{writer.url} holds clips of another seed. Choose a new folder, or add --replace."
+            )
+        missing = writer.missing(keys)
+        if len(missing) > SHARD_CLIPS:
+            _write_on_ray(writer, missing)
+        elif missing:
+            _write_shard(writer, missing)
+        return writer.finish(*records, keys)
 
 
 def _write_shard(writer: StoreWriter, ids: Iterable[str]) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 
 import pyarrow as pa
 import ray
-from tqdm import tqdm
 
-from vog.resources import is_private
+from vog import progress
+from vog.resources import is_private, max_gpus
 
 Work = Callable[[list[dict[str, Any]]], dict[str, Any]]
 
@@ -24,7 +24,12 @@ class _Stage:
 
 
 def run_on_actors(
-    make: Callable[[], Work], items: list[dict[str, Any]], batch: int, unit: str = "clip", least: int = 1
+    make: Callable[[], Work],
+    items: list[dict[str, Any]],
+    batch: int,
+    unit: str = "clip",
+    least: int = 1,
+    doing: str = "Working",
 ) -> dict[str, Any]:
     """What the actors say of the items, by their `id`. There is an actor for each GPU, or else for each CPU.
 
@@ -32,7 +37,8 @@ def run_on_actors(
     It takes `least` items to be worth another actor, which has to load the networks.
     """
     resources = ray.cluster_resources()
-    gpus = int(resources.get("GPU", 0))
+    present = int(resources.get("GPU", 0))
+    gpus = max(present, max_gpus())  # a cluster that is scaled down adds them as actors ask
     actors = min(gpus or int(resources.get("CPU", 1)), math.ceil(len(items) / least))
     blocks = max(math.ceil(len(items) / batch), actors)
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other way in
@@ -44,7 +50,9 @@ def run_on_actors(
         num_cpus=1,
         num_gpus=1 if gpus else 0,
         max_restarts=0 if is_private() else -1,  # only a cluster loses nodes, and Ray warns of restarts
-        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=actors, initial_size=actors),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1, max_size=actors, initial_size=min(actors, max(present, 1)) if gpus else actors
+        ),
     )
-    rows = tqdm(results.iter_rows(), total=len(items), unit=unit, disable=None)
+    rows = progress.bar(results.iter_rows(), desc=doing, unit=unit, total=len(items))
     return {row["id"]: row["said"] for row in rows if row["said"] is not None}

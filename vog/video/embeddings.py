@@ -10,8 +10,8 @@ from vog.data.schema import Layout, Query
 from vog.data.texts import Embeddings, texts_of
 from vog.data.writer import StoreWriter
 from vog.formats import Damaged
+from vog.perception.extractor import Extractor
 from vog.video.actors import run_on_actors
-from vog.video.extractor import Extractor
 
 BATCH_TEXTS = 64
 
@@ -33,7 +33,9 @@ def embed_queries(writer: StoreWriter, queries: list[Query]) -> Embeddings:
         known = earlier.embeddings() if (earlier := open_earlier(writer.url)) else {}
     if new := [key for key in wanted if key not in known]:
         items = [{"id": str(n), "kind": kind, "text": text} for n, (kind, text) in enumerate(new)]
-        vectors = run_on_actors(partial(_Embedder, writer.layout), items, BATCH_TEXTS, "text", BATCH_TEXTS)
+        vectors = run_on_actors(
+            partial(_Embedder, writer.layout), items, BATCH_TEXTS, "text", BATCH_TEXTS, "Embedding"
+        )
         for n, vector in vectors.items():
             known[new[int(n)]] = np.frombuffer(vector, np.float16)
     return {key: known[key] for key in wanted}

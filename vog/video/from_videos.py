@@ -1,26 +1,33 @@
 """Make a store from videos and an annotations file."""
 
+import dataclasses
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
+from typing import Any
 
 import ray
 
-from vog.data.schema import Features
+from vog import files, locks, progress
+from vog.data.records import refuse_leaks
+from vog.data.schema import OPEN_VOCABULARY, Features, Layout
 from vog.data.store import Store
-from vog.data.writer import StoreWriter
+from vog.data.writer import StoreWriter, stored_layout
 from vog.errors import UserError
-from vog.language.labeller import load_labeller
+from vog.language.labeller import Labeller, load_labeller
+from vog.perception.extractor import Extractor
+from vog.perception.settings import describe
 from vog.runtime import ray_session
 from vog.video.actors import run_on_actors
 from vog.video.annotations import AnnotatedClip, read_annotations
 from vog.video.clips import SampledClip, sample_clips
 from vog.video.decode import BadVideo
 from vog.video.embeddings import embed_queries
-from vog.video.extractor import DETECTOR, ENCODER, Extractor, describe
 from vog.video.queries import make_queries
 from vog.video.sources import open_video
 
+FRAMES = 10
 SHARD_CLIPS = 16  # also the most work that an actor loses when it is stopped
 
 
@@ -52,9 +59,11 @@ def sample_videos(
     for clip in annotated:
         by_video[clip.video].append(clip)
     task = ray.remote(sample_clips)
-    parts = ray.get([task.remote(clips, frames) for clips in by_video.values()])
+    started = [task.remote(clips, frames) for clips in by_video.values()]
+    parts = map(ray.get, progress.bar(started, desc="Reading", unit="video", delay=2))
     results = {name: clip for part in parts for name, clip in part.items()}
     sampled = {name: one for name, one in results.items() if isinstance(one, SampledClip)}
+    refuse_leaks([(clip.id, clip.split, sampled[clip.id].key) for clip in annotated if clip.id in sampled])
     return sampled, {name: why for name, why in results.items() if isinstance(why, str)}
 
 
@@ -65,29 +74,50 @@ def extract_missing(writer: StoreWriter, sampled: dict[str, SampledClip]) -> dic
         {"id": name, "key": keys[name], "video": sampled[name].clip.video, "frames": sampled[name].frames}
         for name in writer.missing(keys)
     ]
-    return run_on_actors(partial(_ShardMaker, writer), todo, SHARD_CLIPS) if todo else {}
+    return run_on_actors(partial(_ShardMaker, writer), todo, SHARD_CLIPS, doing="Extracting") if todo else {}
+
+
+def layout_for(out: files.Location, **named: Any) -> Layout:
+    """A store keeps its own settings, whatever the defaults are now. `named` are `describe`'s, or None."""
+    named = {name: value for name, value in named.items() if value is not None}
+    models = {name: os.fspath(named.pop(name)) for name in ("detector", "encoder") if name in named}
+    if (stored := stored_layout(out)) and stored.extractor.get("name") == OPEN_VOCABULARY:
+        return dataclasses.replace(stored, extractor=stored.extractor | models, **named)
+    return describe(**{"frames": FRAMES} | named | models)
 
 
 def from_videos(
-    annotations: str,
-    out: str,
-    frames: int = 10,
-    proposals: int = 20,
-    detector: str = DETECTOR,
-    encoder: str = ENCODER,
-    labeller: str = "rules",
+    annotations: files.Location,
+    out: files.Location,
+    frames: int | None = None,
+    proposals: int | None = None,
+    detector: files.Location | None = None,
+    encoder: files.Location | None = None,
+    labeller: files.Location = "rules",
+    replace: bool = False,
 ) -> Store:
-    """Clips that cannot be read are left out, and listed with the cause in `store.notes["unreadable"]`."""
-    annotated = read_annotations(annotations)
-    roles = load_labeller(labeller)
-    writer = StoreWriter(out, describe(frames, proposals, detector, encoder))
+    """Add the clips of `annotations` to a store, or correct them. With `replace` its other clips are dropped.
+
+    Clips that cannot be read are left out, and listed with the cause in `store.notes["unreadable"]`.
+    """
+    annotated = read_annotations(annotations := os.fspath(annotations))
+    roles = load_labeller(labeller := os.fspath(labeller))
+    with locks.writing(out):
+        layout = layout_for(out, frames=frames, proposals=proposals, detector=detector, encoder=encoder)
+        return _store(annotations, annotated, StoreWriter(out, layout, replace), roles, labeller)
+
+
+def _store(
+    annotations: str, annotated: list[AnnotatedClip], writer: StoreWriter, roles: Labeller, labeller: str
+) -> Store:
     with ray_session():
-        sampled, unreadable = sample_videos(annotated, frames)
-        # Before the long part, so that a mistake in a sentence shows at once.
+        sampled, unreadable = sample_videos(annotated, writer.layout.frames)
+        # Before the long part, so that a mistake shows at once.
         queries, unused = make_queries([c for c in annotated if c.id in sampled], sampled, roles)
+        others = writer.kept([one.clip for one in sampled.values()], queries).queries if sampled else []
         unreadable |= extract_missing(writer, sampled)
         queries = [query for query in queries if query.clip not in unreadable]
-        embeddings = embed_queries(writer, queries)
+        embeddings = embed_queries(writer, [*others, *queries])
     keys = {name: one.key for name, one in sampled.items()}
     kept = [sampled[clip.id] for clip in annotated if clip.id not in unreadable]
     if not kept:
