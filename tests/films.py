@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 from PIL import Image
 
-from vog.video.extractor import DETECTOR, ENCODER
+from vog.perception.settings import DETECTOR, ENCODER
 
 needs_models = pytest.mark.skipif(
     not all(try_to_load_from_cache(name, "model.safetensors") for name in (DETECTOR, ENCODER)),

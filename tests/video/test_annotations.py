@@ -9,7 +9,7 @@ from vog.errors import UserError
 from vog.language.labeller import load_labeller
 from vog.video.annotations import read_annotations
 from vog.video.clips import sample_clips
-from vog.video.queries import annotation_tables, make_queries
+from vog.video.queries import make_queries
 
 LINE = {"id": "c1", "video": "a.mp4", "split": "train", "sentence": "A man throws a ball."}
 BOX = {"phrase": "a man", "frame": 1, "box": [1, 2, 30, 40]}
@@ -152,7 +152,7 @@ def test_thousandths_in_large_pictures_show_over_many_lines(tmp_path):
         {"video": "a.jpg", "boxes": [BOX | {"frame": 0, "box": [5, 5, 50 * n, 600]}]} for n in range(1, 22)
     ]
     clips = read(tmp_path, *lines)
-    assert len(make_queries(clips, sample_clips(clips, 1), load_labeller())[0]) == 21
+    assert len(make_queries(clips, sample_clips(clips, 1), load_labeller()).queries) == 21
     clips = read(tmp_path, *lines[:-1])
     with pytest.raises(UserError, match="0 to 1,000"):
         make_queries(clips, sample_clips(clips, 1), load_labeller())
@@ -169,7 +169,7 @@ def test_tables_keep_every_box_with_its_words(tmp_path):
     film(tmp_path / "a.mp4", counting(10))
     boxes = [BOX | {"phrase": "a hat", "frame": n} for n in (1, 5)] + [BOX | {"phrase": None, "role": "ARG0"}]
     clips = read(tmp_path, {}, {"sentence": "A man in a hat runs.", "during": [0, 0.8], "boxes": boxes})
-    tables = annotation_tables(clips, sample_clips(clips, 1), load_labeller())
+    tables = make_queries(clips, sample_clips(clips, 1), load_labeller()).tables
     assert tables["sentences"]["during"].to_pylist() == [None, [0, 0.8]]
     assert tables["drawn"].select(["sentence", "start", "end", "frame", "sampled"]).to_pydict() == {
         "sentence": [1, 1, 1],
@@ -180,11 +180,13 @@ def test_tables_keep_every_box_with_its_words(tmp_path):
     }
 
 
-def test_the_box_of_an_attached_thing_is_not_its_roles(tmp_path):
+def test_the_box_of_an_attached_thing_is_its_own_and_not_its_roles(tmp_path):
     film(tmp_path / "a.mp4", counting(3))
     clips = read(tmp_path, {"sentence": "A man in a hat runs.", "boxes": [BOX | {"phrase": "a hat"}]})
-    [query], unused = make_queries(clips, sample_clips(clips, 1), load_labeller())
-    assert (query.roles[0].boxes, unused) == ([], 1)
+    made = make_queries(clips, sample_clips(clips, 1), load_labeller())
+    assert (made.queries[0].roles[0].boxes, made.unused) == ([], 0)
+    [things] = made.tables["things"]["things"].to_pylist()
+    assert [(thing["words"], thing["boxes"]) for thing in things] == [("man", []), ("hat", [BOX["box"]])]
 
 
 def test_the_key_follows_the_pictures_and_not_the_annotations(tmp_path):

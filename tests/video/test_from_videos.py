@@ -13,9 +13,7 @@ from vog.errors import UserError
 from vog.language.labeller import load_labeller
 from vog.video.annotations import read_annotations
 from vog.video.clips import sample_clips
-from vog.video.extractor import ENCODER
 from vog.video.from_videos import from_videos
-from vog.video.pretrained import Encoder
 from vog.video.queries import make_queries
 
 
@@ -28,7 +26,8 @@ def annotate(folder, *lines):
 def queries_of(folder, *lines):
     film(folder / "a.mp4", counting(10))
     clips = read_annotations(annotate(folder, *lines))
-    return make_queries(clips, sample_clips(clips, 2), load_labeller())
+    made = make_queries(clips, sample_clips(clips, 2), load_labeller())
+    return made.queries, made.unused
 
 
 def test_boxes_reach_their_roles_by_phrase_or_by_name(tmp_path):
@@ -55,14 +54,6 @@ def test_a_phrase_that_is_not_in_its_sentence_names_the_line(tmp_path):
 
 
 @needs_models
-def test_text_is_padded_to_the_models_length_whatever_its_tokenizer_says():
-    encoder, texts = Encoder(ENCODER), ["a man", "a man runs and " * 40]
-    expected = encoder.embed_texts(texts)
-    encoder.processor.tokenizer.model_max_length = 10**30  # as SigLIP 2's does
-    np.testing.assert_array_equal(encoder.embed_texts(texts), expected)
-
-
-@needs_models
 def test_a_rerun_extracts_only_new_clips_and_failures_are_listed(tmp_path, ray_cluster):
     def shards():
         return set((tmp_path / "store/shards").glob("*.arrow"))
@@ -82,9 +73,11 @@ def test_a_rerun_extracts_only_new_clips_and_failures_are_listed(tmp_path, ray_c
     assert store.clip_ids == ["a", "b"]
     assert store.query(0).sentence == "A dog runs."
     clauses = [text + end for text in ("a dog runs", "a man throws a ball") for end in ("", ".")]
-    assert set(store.embeddings()) == {("clause", text) for text in clauses} | {
-        ("noun", noun) for noun in ("dog", "man", "ball")
+    assert set(store.embeddings()) == {
+        *(("clause", text) for text in (*clauses, "dog", "man", "ball", "run", "throw")),
+        *(("noun", text) for text in ("dog", "man", "ball", "throw")),
     }
+    assert store.table("things")["query"] == store.queries["id"]
     [added] = shards() - first
     assert [clip["id"] for clip in json.loads(added.with_suffix(".json").read_text())["clips"]] == ["b"]
 

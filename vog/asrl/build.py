@@ -15,6 +15,7 @@ from vog.asrl.features import SETTINGS, open_boxes
 from vog.asrl.release import DICTIONARY, FRAMES, HEIGHT, WIDTH, Annotations, frame_times, parsing, valid_span
 from vog.data.schema import NO_FEATURES, Clip, Features, Layout, Query
 from vog.data.store import Store
+from vog.data.texts import all_texts
 from vog.data.writer import StoreWriter
 from vog.errors import UserError
 from vog.language import load_labeller
@@ -152,7 +153,7 @@ def _find_videos(folder: files.Location, segments: list[Segment], skip_missing: 
 
 def _on_videos(found: Labelled, paths: dict[str, str], out: files.Location, replace: bool) -> Store:
     from vog.video.annotations import AnnotatedClip
-    from vog.video.embeddings import embed_queries
+    from vog.video.embeddings import embed_texts
     from vog.video.from_videos import extract_missing, layout_for, sample_videos
 
     writer = StoreWriter(out, layout_for(out, frames=FRAMES, proposals=VIDEO_PROPOSALS), replace)
@@ -167,7 +168,8 @@ def _on_videos(found: Labelled, paths: dict[str, str], out: files.Location, repl
     clips = {name: one.clip for name, one in sampled.items()}
     sizes = {name: (float(WIDTH), WIDTH * clip.height / clip.width) for name, clip in clips.items()}
     queries = _placed(found, clips, sizes)
-    others = writer.kept(list(clips.values()), queries).queries if clips else []
+    if clips:
+        writer.kept(list(clips.values()), queries)
     unreadable |= extract_missing(writer, sampled)
     if not (clips := {name: clip for name, clip in clips.items() if name not in unreadable}):
         raise UserError(f"No clip could be read. {next(iter(unreadable.values()), 'Download the videos.')}")
@@ -179,5 +181,8 @@ def _on_videos(found: Labelled, paths: dict[str, str], out: files.Location, repl
         "adjusted": dict(+adjusted),
         "unreadable": unreadable,
     }
-    keys, embeddings = {name: sampled[name].key for name in clips}, embed_queries(writer, [*others, *queries])
+    keys = {name: sampled[name].key for name in clips}
+    embeddings = embed_texts(
+        writer, writer.kept(list(clips.values()), queries).texts() | all_texts(queries, {})
+    )
     return writer.finish(list(clips.values()), queries, keys, notes=notes, embeddings=embeddings)

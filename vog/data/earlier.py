@@ -15,7 +15,7 @@ from vog.data.schema import Clip, Query
 from vog.data.shards import ADVICE
 from vog.data.stock import Place, Stock
 from vog.data.store import MANIFEST, Store
-from vog.data.texts import Embeddings, texts_of
+from vog.data.texts import Embeddings, all_texts
 from vog.errors import UserError
 from vog.formats import Damaged
 
@@ -41,6 +41,9 @@ class Kept:
     places: dict[str, Place] = field(default_factory=dict)
     tables: dict[str, pa.Table] = field(default_factory=dict)
 
+    def texts(self) -> set[tuple[str, str]]:
+        return all_texts(self.queries, self.tables)
+
     def joined(self, clips: list[Clip], queries: list[Query]) -> tuple[list[Clip], list[Query]]:
         """What was stored keeps its row, and what is new comes last."""
         if not self.store:
@@ -57,18 +60,21 @@ class Kept:
             joined[name] = both.take(np.argsort(np.asarray(pc.index_in(both["clip"], ids)), kind="stable"))
         return joined
 
-    def joined_embeddings(self, given: Embeddings, queries: list[Query]) -> Embeddings:
+    def joined_embeddings(
+        self, given: Embeddings, queries: list[Query], tables: dict[str, pa.Table]
+    ) -> Embeddings:
         """With the stored ones, but for those that only a replaced query had."""
         if not self.store:
             return given
-        needed = {key for query in queries for key in texts_of(query)}
+        needed = all_texts(queries, tables)
         try:
             stored = self.store.embeddings()
         except Damaged:
             if needed <= given.keys():
                 return given
             raise
-        stale = {key for query in self.store.all_queries() for key in texts_of(query)} - needed
+        had = {name: self.store.table(name) for name in self.store.table_names}
+        stale = all_texts(self.store.all_queries(), had) - needed
         return {key: vector for key, vector in stored.items() if key not in stale} | given
 
     def joined_notes(self, notes: dict[str, Any], clips: list[Clip]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from vog.data import graphs
 from vog.data.schema import Layout, Query, Role
 
 TEXT_SCHEMA = pa.schema([("kind", pa.string()), ("text", pa.string()), ("vector", pa.list_(pa.float16()))])
@@ -27,6 +28,16 @@ def texts_of(query: Query) -> list[tuple[str, str]]:
     return list(
         dict.fromkeys([("clause", clause_of(query.roles)), ("clause", query.sentence.lower()), *nouns])
     )
+
+
+def all_texts(queries: Iterable[Query], tables: dict[str, pa.Table]) -> set[tuple[str, str]]:
+    """What is embedded of a store's queries, and of their graphs if its extra `tables` hold them."""
+    keys = {key for query in queries for key in texts_of(query)}
+    if graphs.TABLE in tables:
+        keys.update(
+            key for graph in graphs.from_table(tables[graphs.TABLE]).values() for key in graph.texts()
+        )
+    return keys
 
 
 def to_table(embeddings: Embeddings) -> pa.Table:

@@ -29,6 +29,7 @@ from vog.errors import UserError
 from vog.formats import Damaged, Format
 
 MARKER = "layout.json"
+NEW_TEXTS = ".vog-texts"  # holds embeddings that no manifest lists yet
 MARKER_FORMAT = Format("vog-store", [dict], checksum_since=2, advice=ADVICE)
 
 
@@ -151,9 +152,9 @@ class StoreWriter:
             }
             rows = [vars(clip) | places[clip.id] for clip in clips]
             contents = _with_queries(self.url, manifest, pa.Table.from_pylist(rows, CLIP_SCHEMA), queries)
-            if embeddings := kept.joined_embeddings(embeddings or {}, queries):
-                contents["texts"] = to_table(embeddings)
             contents |= kept.joined_tables(tables or {}, clips)
+            if embeddings := kept.joined_embeddings(embeddings or {}, queries, contents):
+                contents["texts"] = to_table(embeddings)
             manifest["content"] = content = content_id(self.layout, vocabulary, contents)
             manifest["id"] = earlier.id if earlier and _content_of(earlier) == content else content
             self._commit(manifest, contents, earlier)
@@ -166,7 +167,7 @@ class StoreWriter:
         """Readers find a table in PENDING too, so writing the manifest switches to all of them at once."""
         pending, names = files.subfolder(self.url, PENDING), {}
         for name, table in tables.items():
-            data = _parquet(table)
+            data = to_parquet(table)
             names[f"{name}.parquet"] = sha256 = hashlib.sha256(data).hexdigest()
             manifest["files"][f"{name}.parquet"] = {"bytes": len(data), "sha256": sha256}
             files.write(files.join(pending, f"{sha256}-{name}.parquet"), data)
@@ -176,6 +177,7 @@ class StoreWriter:
         for name in filter(TABLE.fullmatch, earlier.files.keys() - names if earlier else ()):
             files.remove(files.join(self.url, name))
         files.remove_tree(pending)
+        files.remove_tree(files.subfolder(self.url, NEW_TEXTS))
         files.remove_unfinished(self.url)
         self.stock.tidy(manifest["files"])
 
@@ -190,7 +192,7 @@ def _content_of(store: Store) -> str | None:
     return None
 
 
-def _parquet(table: pa.Table) -> bytes:
+def to_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd")
     return sink.getvalue().to_pybytes()

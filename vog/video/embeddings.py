@@ -1,41 +1,53 @@
-"""Embed the text of a store's queries with its extractor."""
+"""Embed a store's texts with its extractor. What is done is saved as it comes, for a rerun to find."""
 
+import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
+from vog import files
 from vog.data.earlier import open_earlier
-from vog.data.schema import Layout, Query
-from vog.data.texts import Embeddings, texts_of
-from vog.data.writer import StoreWriter
+from vog.data.texts import Embeddings, from_table, to_table
+from vog.data.writer import NEW_TEXTS, StoreWriter, to_parquet
 from vog.formats import Damaged
 from vog.perception.extractor import Extractor
 from vog.video.actors import run_on_actors
 
-BATCH_TEXTS = 64
+BATCH_TEXTS = 512  # also the most work that an actor loses when it is stopped
+
+
+def _name(data: bytes) -> str:
+    return f"{hashlib.sha256(data).hexdigest()}.parquet"
 
 
 class _Embedder:
-    def __init__(self, layout: Layout) -> None:
-        self.extractor = Extractor(layout)
+    def __init__(self, writer: StoreWriter) -> None:
+        self.folder, self.extractor = files.subfolder(writer.url, NEW_TEXTS), Extractor(writer.layout)
 
-    def __call__(self, items: list[dict]) -> dict[str, bytes]:
-        found = self.extractor.embed([(item["kind"], item["text"]) for item in items])
-        return {item["id"]: found[item["kind"], item["text"]].tobytes() for item in items}
+    def __call__(self, items: list[dict]) -> dict[str, str]:
+        data = to_parquet(to_table(self.extractor.embed([(item["kind"], item["text"]) for item in items])))
+        files.write(files.join(self.folder, _name(data)), data)
+        return {}
 
 
-def embed_queries(writer: StoreWriter, queries: list[Query]) -> Embeddings:
-    """Only texts that the store does not hold yet are embedded."""
-    wanted = sorted({key for query in queries for key in texts_of(query)})
-    known: Embeddings = {}
+def _saved(writer: StoreWriter) -> Embeddings:
+    found: Embeddings = {}
+    for name in files.listdir(folder := files.subfolder(writer.url, NEW_TEXTS)):
+        if _name(data := files.read(files.join(folder, name))) == name:
+            found |= from_table(pq.ParquetFile(pa.BufferReader(data)).read())
+    return found
+
+
+def embed_texts(writer: StoreWriter, texts: Iterable[tuple[str, str]]) -> Embeddings:
+    """Of texts by kind. Only those that the store does not hold yet are embedded."""
+    wanted, known = sorted(set(texts)), _saved(writer)
     with suppress(Damaged):  # then all is embedded again
-        known = earlier.embeddings() if (earlier := open_earlier(writer.url)) else {}
+        known |= earlier.embeddings() if (earlier := open_earlier(writer.url)) else {}
     if new := [key for key in wanted if key not in known]:
         items = [{"id": str(n), "kind": kind, "text": text} for n, (kind, text) in enumerate(new)]
-        vectors = run_on_actors(
-            partial(_Embedder, writer.layout), items, BATCH_TEXTS, "text", BATCH_TEXTS, "Embedding"
-        )
-        for n, vector in vectors.items():
-            known[new[int(n)]] = np.frombuffer(vector, np.float16)
+        run_on_actors(partial(_Embedder, writer), items, BATCH_TEXTS, "text", BATCH_TEXTS, "Embedding")
+        known = _saved(writer) | known
     return {key: known[key] for key in wanted}

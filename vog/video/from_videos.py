@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import ray
 
 from vog import files, locks, progress
 from vog.data.records import refuse_leaks
 from vog.data.schema import OPEN_VOCABULARY, Features, Layout
 from vog.data.store import Store
+from vog.data.texts import all_texts
 from vog.data.writer import StoreWriter, stored_layout
 from vog.errors import UserError
 from vog.language.labeller import Labeller, load_labeller
@@ -23,7 +26,7 @@ from vog.video.actors import run_on_actors
 from vog.video.annotations import AnnotatedClip, read_annotations
 from vog.video.clips import SampledClip, sample_clips
 from vog.video.decode import BadVideo
-from vog.video.embeddings import embed_queries
+from vog.video.embeddings import embed_texts
 from vog.video.queries import make_queries
 from vog.video.sources import open_video
 
@@ -113,23 +116,26 @@ def _store(
     with ray_session():
         sampled, unreadable = sample_videos(annotated, writer.layout.frames)
         # Before the long part, so that a mistake shows at once.
-        queries, unused = make_queries([c for c in annotated if c.id in sampled], sampled, roles)
-        others = writer.kept([one.clip for one in sampled.values()], queries).queries if sampled else []
+        made = make_queries([c for c in annotated if c.id in sampled], sampled, roles)
+        if sampled:
+            writer.kept([one.clip for one in sampled.values()], made.queries)
         unreadable |= extract_missing(writer, sampled)
-        queries = [query for query in queries if query.clip not in unreadable]
-        embeddings = embed_queries(writer, [*others, *queries])
+        if not (kept := [sampled[clip.id] for clip in annotated if clip.id not in unreadable]):
+            raise UserError(f"No clip of {annotations} could be read. {next(iter(unreadable.values()))}")
+        clips, is_read = [one.clip for one in kept], ~pc.field("clip").isin(pa.array(unreadable, pa.string()))
+        queries = [query for query in made.queries if query.clip not in unreadable]
+        tables = {name: table.filter(is_read) for name, table in made.tables.items()}
+        embeddings = embed_texts(writer, writer.kept(clips, queries).texts() | all_texts(queries, tables))
     keys = {name: one.key for name, one in sampled.items()}
-    kept = [sampled[clip.id] for clip in annotated if clip.id not in unreadable]
-    if not kept:
-        raise UserError(f"No clip of {annotations} could be read. {next(iter(unreadable.values()))}")
     skipped = {
         "unreadable clips": len(unreadable),
         "boxes outside their clip": sum(one.outside for one in kept),
-        "boxed phrases in no role": unused,
+        "boxed phrases in no role or noun phrase": made.unused,
+        "boxed phrases far from every sampled frame": sum(one.unlabelled for one in kept),
     }
     notes = {
         "skipped": {why: n for why, n in skipped.items() if n},
         "unreadable": unreadable,
         "labeller": labeller,
     }
-    return writer.finish([one.clip for one in kept], queries, keys, notes=notes, embeddings=embeddings)
+    return writer.finish(clips, queries, keys, notes=notes, embeddings=embeddings, tables=tables)

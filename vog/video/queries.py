@@ -1,18 +1,25 @@
 """Turn annotated sentences into queries, one for each verb, and into tables of the boxes as drawn."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
+from vog import progress
+from vog.data import graphs
 from vog.data.schema import Query
 from vog.documents import Mistakes
 from vog.errors import UserError
 from vog.language.clauses import Mention, Reading, find_role, make_roles
+from vog.language.graphs import make_graphs, thing_at
 from vog.language.labeller import Labeller
 from vog.language.written import plain
 from vog.video.clips import Drawn, SampledClip
 from vog.video.records import NAME_THE_FORMAT, AnnotatedClip, Box
 
+BATCH_SENTENCES = 1024
 _KEY = [("clip", pa.string()), ("sentence", pa.int32())]  # a sentence's place among its clip's
 SENTENCES = pa.schema(
     [*_KEY, ("split", pa.string()), ("text", pa.string()), ("during", pa.list_(pa.float64()))]
@@ -27,31 +34,56 @@ DRAWN = pa.schema(
 )
 
 
-def make_queries(
-    clips: list[AnnotatedClip], sampled: dict[str, SampledClip], labeller: Labeller
-) -> tuple[list[Query], int]:
-    """The queries, with the id CLIP/N for a clip's Nth, and how many boxed phrases are in no role."""
-    mistakes = Mistakes()
-    readings = iter(labeller.parse([sentence.text for clip in clips for sentence in clip.sentences]))
+@dataclass
+class Made:
+    queries: list[Query]  # with the id CLIP/N for a clip's Nth
+    tables: dict[str, pa.Table]  # the graphs, the `sentences` as typed, and every box as it was `drawn`
+    unused: int  # boxed phrases that are in no role and name no thing
+
+
+def _readings(clips: list[AnnotatedClip], labeller: Labeller) -> Iterator[Reading]:
+    texts = [sentence.text for clip in clips for sentence in clip.sentences]
+    with progress.bar(desc="Parsing", unit="sentence", total=len(texts), delay=2) as bar:
+        for start in range(0, len(texts), BATCH_SENTENCES):
+            readings = labeller.parse(texts[start : start + BATCH_SENTENCES])
+            bar.update(len(readings))
+            yield from readings
+
+
+def make_queries(clips: list[AnnotatedClip], sampled: dict[str, SampledClip], labeller: Labeller) -> Made:
+    mistakes, readings, unused = Mistakes(), _readings(clips, labeller), 0
     queries: list[Query] = []
-    unused = 0
+    by_query, sentences, drawn = {}, [], []
     for clip in clips:
         first = len(queries)
         for mistake in sampled[clip.id].mistakes:
             mistakes.add(mistake)
-        for sentence, boxes in zip(clip.sentences, sampled[clip.id].drawn, strict=True):
-            reading = next(readings)
+        for number, (sentence, boxes) in enumerate(zip(clip.sentences, sampled[clip.id].drawn, strict=True)):
+            reading, key = next(readings), {"clip": clip.id, "sentence": number}
+            sentences.append(key | {"split": clip.split, "text": sentence.text, "during": sentence.during})
             with mistakes.at(sentence.where):
+                drawn += [key | _as_drawn(reading, box) for box in boxes]
                 mentions = _mentions(reading, boxes)
                 of_heads = [mention for mention in mentions if not _is_attached(mention, reading)]
                 by_verb, left_over = make_roles(reading.clauses, of_heads)
-                unused += len(left_over) + len(mentions) - len(of_heads)
-                for roles in by_verb:
-                    name = f"{clip.id}/{len(queries) - first}"
+                unused += sum(thing_at(reading, one.start, one.end) is None for one in left_over)
+                for roles, graph in zip(by_verb, make_graphs(reading, mentions), strict=True):
+                    by_query[name := f"{clip.id}/{len(queries) - first}"] = graph
                     queries.append(Query(name, clip.id, clip.split, plain(sentence.text), roles))
     mistakes.report()
     _refuse_thousandths(clips, sampled)
-    return queries, unused
+    tables = {
+        graphs.TABLE: graphs.to_table(queries, by_query),
+        "sentences": pa.Table.from_pylist(sentences, SENTENCES),
+        "drawn": pa.Table.from_pylist(drawn, DRAWN),
+    }
+    return Made(queries, tables, unused)
+
+
+def _as_drawn(reading: Reading, box: Drawn) -> dict[str, Any]:
+    start, end = _span(reading, box.given)
+    place = {"frame": box.frame, "sampled": box.sampled, "time": box.time, "box": box.corners}
+    return {"start": start, "end": end} | place
 
 
 def _refuse_thousandths(clips: list[AnnotatedClip], sampled: dict[str, SampledClip]) -> None:
@@ -95,24 +127,3 @@ def _is_attached(mention: Mention, reading: Reading) -> bool:
     holders = (n for n, thing in enumerate(reading.things) if thing.start < mention.end <= thing.end)
     thing = next(holders, None)
     return thing is not None and not any(thing in span.things for span in spans)
-
-
-def annotation_tables(
-    clips: list[AnnotatedClip], sampled: dict[str, SampledClip], labeller: Labeller
-) -> dict[str, pa.Table]:
-    """`sentences`, as typed, and `drawn`: every box in pixels, with its characters and its own frame."""
-    by_role = [one.text for clip in clips for one in clip.sentences if any(box.role for box in one.boxes)]
-    readings = dict(zip(by_role, labeller.parse(by_role), strict=True))
-    sentences, drawn = [], []
-    for clip in clips:
-        for number, (sentence, boxes) in enumerate(zip(clip.sentences, sampled[clip.id].drawn, strict=True)):
-            key = {"clip": clip.id, "sentence": number}
-            sentences.append(key | {"split": clip.split, "text": sentence.text, "during": sentence.during})
-            for box in boxes:
-                start, end = box.given.span or _span(readings[sentence.text], box.given)
-                place = {"frame": box.frame, "sampled": box.sampled, "time": box.time, "box": box.corners}
-                drawn.append(key | {"start": start, "end": end} | place)
-    return {
-        "sentences": pa.Table.from_pylist(sentences, SENTENCES),
-        "drawn": pa.Table.from_pylist(drawn, DRAWN),
-    }
