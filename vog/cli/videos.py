@@ -11,7 +11,11 @@ def register(commands: Commands) -> None:
         example="vog data from-videos annotations.jsonl data/mine --frames 4",
         run=_from_videos,
     )
-    parser.add_argument("annotations", metavar="ANNOTATIONS", help="JSON Lines, JSON or CSV")
+    parser.add_argument(
+        "annotations",
+        metavar="ANNOTATIONS",
+        help="JSON Lines, CSV, a labelling tool's file or a benchmark's folder",
+    )
     parser.add_argument("out", metavar="OUT", help="the store; a rerun keeps its clips and settings")
     parser.add_argument("--frames", type=int, help="frames sampled from a clip (default: 10)")
     parser.add_argument("--proposals", type=int, help="boxes kept in a frame (default: 100)")

@@ -22,7 +22,13 @@ from vog.video.records import NAME_THE_FORMAT, AnnotatedClip, Box
 BATCH_SENTENCES = 1024
 _KEY = [("clip", pa.string()), ("sentence", pa.int32())]  # a sentence's place among its clip's
 SENTENCES = pa.schema(
-    [*_KEY, ("split", pa.string()), ("text", pa.string()), ("during", pa.list_(pa.float64()))]
+    [
+        *_KEY,
+        ("split", pa.string()),
+        ("text", pa.string()),
+        ("during", pa.list_(pa.float64())),
+        *((name, pa.float64()) for name in ("start", "end", "fps")),  # the clip's, as annotated
+    ]
 )
 DRAWN = pa.schema(
     [
@@ -56,11 +62,12 @@ def make_queries(clips: list[AnnotatedClip], sampled: dict[str, SampledClip], la
     by_query, sentences, drawn = {}, [], []
     for clip in clips:
         first = len(queries)
+        of_clip = {"split": clip.split, "start": clip.start, "end": clip.end, "fps": clip.fps}
         for mistake in sampled[clip.id].mistakes:
             mistakes.add(mistake)
         for number, (sentence, boxes) in enumerate(zip(clip.sentences, sampled[clip.id].drawn, strict=True)):
             reading, key = next(readings), {"clip": clip.id, "sentence": number}
-            sentences.append(key | {"split": clip.split, "text": sentence.text, "during": sentence.during})
+            sentences.append(key | of_clip | {"text": sentence.text, "during": sentence.during})
             with mistakes.at(sentence.where):
                 drawn += [key | _as_drawn(reading, box) for box in boxes]
                 mentions = _mentions(reading, boxes)
