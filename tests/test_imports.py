@@ -15,7 +15,7 @@ LAYERS = [
     "config files runtime",
     "documents locks resources",
     "folders formats yaml_files",
-    "recipes",
+    "recipes run_format weights",
     "data",
     "language model device synth",
     "perception",

@@ -13,8 +13,8 @@ from vog.model.grounder import Logits
 from vog.model.loss import grounding_loss
 from vog.model.rotary import Rotary
 from vog.recipes import load_config
+from vog.run_format import read_records
 from vog.training.api import evaluate, open_evaluation, predict, train
-from vog.training.journal import read_records
 
 
 @pytest.fixture(scope="module")

@@ -6,8 +6,8 @@ from factories import random_store
 from modelling import tiny
 
 from vog.errors import UserError
+from vog.run_format import read_records
 from vog.training.api import train
-from vog.training.journal import read_records
 
 
 @pytest.fixture

@@ -1,4 +1,7 @@
-"""Every setting of a run. The defaults are VOGNet on SPAT, at the released code's sizes."""
+"""Every setting of a run. The defaults are VOGNet on SPAT, at the released code's sizes.
+
+A new setting also needs a line in `run_format.UNRECORDED`, which says what it was for older runs.
+"""
 
 import math
 from dataclasses import dataclass, field

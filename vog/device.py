@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 
 from vog.data.batch import Batch
+from vog.errors import UserError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,9 +30,30 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_ARENA_MAX, 1)  # the arenas of other threads ignore both
 
 
+def has_gpu() -> bool:
+    """Whether this process is to compute on a GPU. A Ray worker does if Ray gave it one, and only then.
+
+    Ray leaves every GPU visible to a worker that reserved none.
+    """
+    ray = sys.modules.get("ray")
+    if not (ray and ray.is_initialized() and ray.get_runtime_context().worker.mode == ray.WORKER_MODE):
+        return torch.cuda.is_available()
+    if not ray.get_gpu_ids():
+        return False
+    if not torch.cuda.is_available():
+        cause = (
+            f"It is built for CUDA {torch.version.cuda}, so the node's driver is probably too old for that, or "
+            "hidden from the container. Check `nvidia-smi` there."
+            if torch.version.cuda
+            else "It is built without CUDA. Install a CUDA build there."
+        )
+        raise UserError(f"Ray assigned a GPU on {platform.node()}, but torch cannot use it. {cause}")
+    return True
+
+
 class Device:
     def __init__(self, precision: str = "auto", where: torch.device | str | None = None) -> None:
-        self.where = torch.device(where or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self.where = torch.device(where or ("cuda" if has_gpu() else "cpu"))
         self.is_cuda = self.where.type == "cuda"
         has_bf16 = self.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
         self.bf16 = precision == "bf16" or (precision == "auto" and has_bf16)

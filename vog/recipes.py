@@ -1,5 +1,6 @@
 """Fill the typed settings from YAML recipes and `key.sub=value` overrides."""
 
+import os
 from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
@@ -25,7 +26,8 @@ def names() -> list[str]:
     return sorted(str(path.relative_to(CONFIGS).with_suffix("")) for path in CONFIGS.rglob("*.yaml"))
 
 
-def locate(recipe: str, folder: str = ".") -> str:
+def locate(recipe: files.Location, folder: str = ".") -> str:
+    recipe = os.fspath(recipe)
     if recipe.lower() in names():
         return str(CONFIGS / f"{recipe.lower()}.yaml")
     relative = files.is_local(recipe) and not recipe.startswith(("/", "~"))
@@ -92,7 +94,7 @@ def _merge(layers: list[Layer], overrides: Sequence[str]) -> Config:
         raise UserError(f"{place(sources[-1], error.key)}: {error}") from None
 
 
-def load_config(recipe: str, overrides: Sequence[str] = ()) -> Config:
+def load_config(recipe: files.Location, overrides: Sequence[str] = ()) -> Config:
     """`recipe` is a YAML file, or a name under configs/. Its `base:` names recipes to merge first."""
     return _merge(_layers(locate(recipe)), overrides)
 

@@ -1,16 +1,15 @@
 """A run's folder: all that is needed to rebuild its model, and nothing that can run code."""
 
+import copy
 import json
-import shutil
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-import safetensors.torch
+import numpy as np
 from torch import Tensor
 
-from vog import documents, files, recipes
+from vog import files, recipes, weights
 from vog.config import Config
 from vog.data.collate import Collator
 from vog.data.schema import OPEN_VOCABULARY, Layout
@@ -18,9 +17,41 @@ from vog.data.store import Store
 from vog.data.strategies import is_joined
 from vog.errors import UserError
 from vog.model.grounder import Grounder
+from vog.run_format import FORMAT, UNRECORDED, figures_of, read_records
 
-FORMAT = {"format": "vog-run", "version": 1}
 DESCRIPTION, BEST, LAST = "run.json", "best.safetensors", "last.safetensors"
+_ADVICE = {
+    BEST: "Restore it from a copy, or delete it and run the `vog train` command again.",
+    LAST: f"Restore it from a copy, or delete it and give the run as --init-from to go on from {BEST}.",
+}
+
+
+def as_used(config: Config, layout: Layout) -> tuple[Config, list[str]]:
+    """The settings without the parts that can have no effect, and a sentence for each part that went."""
+    config, notes = copy.deepcopy(config), []
+    model, extractor = config.model, layout.extractor.get("name")
+
+    def drop(part: str, name: str, why: str) -> None:
+        if value := getattr(getattr(config, part), name):
+            setattr(getattr(config, part), name, type(value)())
+            notes.append(f"{part}.{name} is not used: {why}.")
+
+    if extractor != OPEN_VOCABULARY:
+        drop("model", "prior", f"the features of the extractor {extractor!r} cannot be compared with text")
+    if not model.prior:
+        drop("model", "bank", "it is a part of model.prior")
+    if not model.objects.layers:
+        drop("model", "rotary", "there is no object transformer")
+    if config.eval.threshold is not None:
+        drop("train", "calibrate", "eval.threshold is set")
+    if not is_joined(strategy := config.eval.strategy or config.data.strategy):
+        drop("train", "calibrate", f"{strategy.upper()} needs no threshold")
+    return config, notes
+
+
+def pictures_in(store: Store, split: str) -> set[str]:
+    clips = np.unique(store.query_clips[store.queries["split"].to_numpy() == split])
+    return {mark for clip in clips for mark in store.pictures[clip]}
 
 
 @dataclass
@@ -32,24 +63,67 @@ class Run:
     store_id: str
     store_url: str
     init_from: str | None = None
+    validations: list[dict[str, Any]] | None = None  # of each epoch so far; None if it was trained elsewhere
+    pictures: dict[str, str] | None = None  # fingerprints of its train and val clips, and of its ancestors'
 
     @classmethod
-    def open(cls, url: str) -> Self:
+    def open(cls, url: files.Location) -> Self:
         url = files.absolute(url)
         path = files.join(url, DESCRIPTION)
         if not files.exists(path):
             raise UserError(f"{url} is not a run: it has no {DESCRIPTION}. Give the --out of `vog train`.")
-        fields = {k: v for k, v in documents.read_versioned(path, FORMAT).items() if k not in FORMAT}
+        fields = FORMAT.read(path)
         try:
-            config, layout = recipes.from_dict(fields.pop("config")), Layout(**fields.pop("layout"))
-            return cls(url, config, layout, **fields)
-        except (KeyError, TypeError, AttributeError) as error:
-            raise UserError(f"{path} is damaged: an entry is missing or wrong ({error}).") from None
+            layout = Layout(**fields.pop("layout"))
+            config = recipes.combine([UNRECORDED, dict(fields.pop("config"))], (), path)
+            run = cls(url, as_used(config, layout)[0], layout, **fields)
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise FORMAT.damaged(path, f"an entry is missing or wrong ({error})") from None
+        if run.validations is None and (records := read_records(url)):  # where format 1 has them
+            run.validations = [figures_of(record["val"]) for record in records if "val" in record]
+        return run
 
     def save(self) -> None:
         fields = asdict(self)
         del fields["url"]
-        documents.write_json(self.file(DESCRIPTION), FORMAT | fields)
+        FORMAT.write(self.file(DESCRIPTION), fields)
+
+    @property
+    def epochs_done(self) -> int | None:
+        return None if self.validations is None else len(self.validations)
+
+    @property
+    def unfinished(self) -> str | None:
+        """How far the run got, as a sentence for whatever shows its results. None if it got to the end."""
+        if self.epochs_done in (None, self.config.train.epochs):
+            return None
+        return (
+            f"The run is unfinished: it has trained {self.epochs_done} of {self.config.train.epochs} epochs."
+        )
+
+    def seen(self, split: str) -> set[str] | None:
+        """The pictures that it trained or validated on. Format 1 knows them only while its store is there."""
+        if self.pictures is not None:
+            return set(self.pictures[split].split())
+        with suppress(UserError):
+            if (store := Store(self.store_url)).id == self.store_id:
+                return pictures_in(store, split)
+        return None
+
+    def note_pictures(self, store: Store, parent: "Run | None" = None) -> None:
+        self.pictures = {
+            split: " ".join(sorted(pictures_in(store, split).union((parent and parent.seen(split)) or ())))
+            for split in ("train", "val")
+        }
+
+    def seen_clips(self, split: str, store: Store, queries: np.ndarray) -> list[str] | None:
+        """The clips of those `queries` that the run saw as `split`, or None if that cannot be known."""
+        if self.pictures is None and store.id == self.store_id:
+            return []
+        if (seen := self.seen(split)) is None:
+            return None
+        clips = np.unique(store.query_clips[queries])
+        return [store.clip_ids[clip] for clip in clips if store.pictures[clip] & seen]
 
     @property
     def name(self) -> str:
@@ -79,46 +153,34 @@ class Run:
         self.fill(model, self.read_checkpoint(BEST)[0], BEST)
         return model.eval()
 
-    def fill(self, model: Grounder, weights: dict[str, Tensor], name: str) -> None:
+    def fill(self, model: Grounder, tensors: dict[str, Tensor], name: str) -> None:
         try:
-            model.load_state_dict(weights)
+            model.load_state_dict(tensors)
         except RuntimeError as error:
             cause = str(error).splitlines()[1].strip()
             raise UserError(f"{self.file(name)} does not fit the model of {DESCRIPTION}: {cause}") from None
 
     def write_checkpoint(self, name: str, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
-        """One file, with `state` as JSON in its header, so that it is replaced whole or not at all."""
-        on_host = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
-        with TemporaryDirectory() as folder:  # as bytes, it would stand in memory twice more
-            spool = Path(folder, name)
-            try:
-                safetensors.torch.save_file(on_host, spool, {"state": json.dumps(state)})
-            except safetensors.SafetensorError as error:
-                raise files.StorageError(
-                    f"Cannot write {spool}: {error}. Set TMPDIR to a disk with room."
-                ) from None
-            with spool.open("rb") as source, files.create(self.file(name)) as target:
-                shutil.copyfileobj(source, target, 1 << 22)
+        weights.write(self.file(name), tensors, state)
 
     def read_checkpoint(self, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
         if not files.exists(self.file(name)):
-            raise UserError(f"{self.file(name)} is missing. Train the run to the end of an epoch.")
-        data = files.read(self.file(name))
-        try:
-            tensors = safetensors.torch.load(data)
-            header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-            return tensors, json.loads(header["__metadata__"]["state"])
-        except (safetensors.SafetensorError, KeyError, ValueError) as error:
-            raise UserError(f"{self.file(name)} is damaged ({error}). Restore it from a copy.") from None
+            raise UserError(
+                f"{self.file(name)} is missing. Run the `vog train` command again, to the end of an epoch."
+            )
+        return weights.read(self.file(name), _ADVICE[name])
 
     def check_features(self, store: Store) -> None:
         """The numbers of frames and proposals are free to differ."""
+        layouts = self.layout, store.layout
+        first, second = (json.loads(json.dumps(layout.extractor)) for layout in layouts)
+        keys = sorted(key for key in first | second if key != "name" and first.get(key) != second.get(key))
         ours, theirs = (
-            f"{json.dumps(layout.extractor, sort_keys=True)} (widths {layout.proposal_width} and "
-            f"{layout.segment_width})"
-            for layout in (self.layout, store.layout)
+            ", ".join([repr(one.extractor.get("name")), *(f"{k}={one.extractor.get(k)!r:.60}" for k in keys)])
+            + f" (widths {one.proposal_width} and {one.segment_width})"
+            for one in layouts
         )
-        if ours != theirs:
+        if keys or ours != theirs:
             raise UserError(
                 f"{self.url} was trained on features from {ours}, but {store.url} holds features from "
                 f"{theirs}. Make the store with the run's extractor."

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vog import files, recipes
+from vog import files, folders, locks, recipes
 from vog.asrl.features import SETTINGS
 from vog.asrl.published import EXTRACTOR
 from vog.asrl.release import FRAMES, damaged, parsing
@@ -21,7 +21,7 @@ from vog.data.vocabulary import build_vocabulary
 from vog.errors import UserError
 from vog.model.grounder import Grounder
 from vog.recipes import dotted
-from vog.run import BEST, Run
+from vog.run import BEST, DESCRIPTION, Run
 
 # Our names for the weights, and the authors'. The substitutions are made in turn.
 _NAMES = {
@@ -138,13 +138,11 @@ def _converted(weights: dict[str, Tensor], model: Grounder, vocabulary: list[str
     return ours
 
 
-def import_checkpoint(file: str, out: str, data: str) -> Run:
+def import_checkpoint(file: files.Location, out: files.Location, data: files.Location) -> Run:
     """`data` is a store made by `from_asrl`. It has the word list, which a checkpoint lacks."""
     file, out, store = files.absolute(file), files.absolute(out), Store(data)
     if store.layout.extractor != EXTRACTOR:
         raise UserError(f"{store.url} is not the authors' release. Give a store from `vog data from-asrl`.")
-    if files.listdir(out):
-        raise UserError(f"{out} is not empty. Give a new or empty folder.")
     theirs, weights = _read(file)
     for key, value in _FIXED.items():
         if theirs.get(key, value) != value:
@@ -171,6 +169,19 @@ def import_checkpoint(file: str, out: str, data: str) -> Run:
         for name, weight in model.state_dict().items():
             if ours[name].shape != weight.shape:
                 raise ValueError(f"{name} does not have the shape that its settings imply")
-    run.write_checkpoint(BEST, ours, {})
-    run.save()
+    run.note_pictures(store)
+    with locks.writing(out):
+        if folders.require_ours(out, "a run", DESCRIPTION) and not _holds_only(run, ours):
+            raise UserError(f"{out} is not empty: it holds another run. Give a new or empty folder.")
+        files.remove_unfinished(out)
+        run.save()
+        run.write_checkpoint(BEST, ours, {})
     return run
+
+
+def _holds_only(run: Run, tensors: dict[str, Tensor]) -> bool:
+    """Whether the run's folder holds this very import, whole or cut off."""
+    if Run.open(run.url) != run:
+        return False
+    stored = run.read_checkpoint(BEST)[0] if files.exists(run.file(BEST)) else {}
+    return all(torch.equal(tensor, tensors[name]) for name, tensor in stored.items())

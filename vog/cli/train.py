@@ -5,6 +5,7 @@ from typing import Any
 
 from vog.cli import Commands
 from vog.config import STRATEGIES
+from vog.evaluation.wording import describe_groups, remarks
 
 _COLUMNS = {"acc": "Acc", "sacc": "SAcc", "cons": "Cons", "vacc": "VAcc"}
 
@@ -17,7 +18,7 @@ def describe(result: dict[str, Any]) -> str:
     width = max(map(len, rows))
     lines = [
         f"{result['split']}: {result['queries']} queries, {result['strategy'].upper()}, "
-        f"groups of {result['clips']}, threshold {result['threshold']:g}"
+        f"{describe_groups(result)}, threshold {result['threshold']:g}"
         + (f" (calibrated on {on.upper()} validation)" if (on := result["calibrated_on"]) else ""),
         " " * width + "".join(f"{title:>8}" for title in _COLUMNS.values()),
     ]
@@ -25,8 +26,7 @@ def describe(result: dict[str, Any]) -> str:
         cells = ("-" if row[key] is None else f"{row[key]:.2f}" for key in _COLUMNS)
         lines.append(name.ljust(width) + "".join(f"{cell:>8}" for cell in cells))
     lines.append(f"{'top1':<{width}}{result['top1']:8.2f}")
-    lines += [f"left out of the store: {count} ({why})" for why, count in result["skipped"].items() if count]
-    return "\n".join(lines)
+    return "\n".join([*lines, *remarks(result)])
 
 
 def add_evaluation_options(parser: ArgumentParser) -> None:

@@ -157,4 +157,7 @@ def predictions(store: "Store", picks: Picks) -> Iterator[dict[str, Any]]:
 
 
 def write_predictions(store: "Store", picks: Picks, url: str) -> None:
-    files.write(url, "".join(json.dumps(record) + "\n" for record in predictions(store, picks)).encode())
+    data = "".join(json.dumps(record) + "\n" for record in predictions(store, picks)).encode()
+    if files.exists(url) and (files.size(url) != len(data) or files.read(url) != data):
+        raise UserError(f"{url} exists, with other content. Remove it, or name another file.")
+    files.write(url, data)

@@ -16,6 +16,7 @@ from vog.data.sampling import Groups
 from vog.data.store import Store
 from vog.data.strategies import is_joined
 from vog.device import Device
+from vog.errors import UserError
 from vog.evaluation.metrics import best_threshold, default_threshold, score
 from vog.evaluation.picks import Picks, pick
 from vog.run import BEST, Run
@@ -35,6 +36,23 @@ def threshold_of(run: Run, strategy: str, proposals: int) -> tuple[float, str | 
             by_rule = validation.get("thresholds", {})  # a run of 0.1.0 has one for both rules
             return by_rule.get(strategy, validation["threshold"]), validation["strategy"]
     return default_threshold(strategy, proposal_count(run.layout, config.data.proposals), proposals), None
+
+
+def require_held_out(run: Run, store: Store, split: str, queries: np.ndarray) -> list[str]:
+    """Refuse to score as held out what the run trained on. Returns what else a reader has to know."""
+    if split == "train":
+        return []
+    if (trained := run.seen_clips("train", store, queries)) is None:
+        return ["The run is of format 1 and its store is gone, so it may have trained on these clips."]
+    if trained:
+        who = f"{run.url}, or a run that it started from," if run.init_from else run.url
+        raise UserError(
+            f"{who} was trained on the pictures of {len(trained)} of the {split} clips of {store.url}, such "
+            f"as {trained[0]!r}, so they are not held out. Move them to train, or use another run."
+        )
+    if split == "test" and (validated := run.seen_clips("val", store, queries)):
+        return [f"{len(validated)} of these clips were validation clips, by which its checkpoint was chosen."]
+    return []
 
 
 @dataclass
@@ -58,6 +76,9 @@ class Evaluation:
         self.groups = evaluation_groups(
             store, self.split, clips, config.eval.sampling, self.target_first, self.groups_file
         )
+        self.remarks = require_held_out(run, store, self.split, self.groups.queries)
+        if len(self.groups) < (queries := len(store.rows(self.split))):
+            self.remarks.append(f"The groups file covers {len(self.groups)} of the {queries} queries.")
 
     @torch.no_grad()
     def predict(self, model: torch.nn.Module, device: Device, team: Team | None = None) -> Picks:
@@ -97,7 +118,7 @@ class Evaluation:
         self.threshold, self.calibrated_on = best[self.strategy], self.strategy
         return best
 
-    def score(self, picks: Picks) -> dict[str, Any]:
+    def figures(self, picks: Picks) -> dict[str, Any]:
         return score(self.store, picks, self.strategy, self.threshold) | {
             "split": self.split,
             "strategy": self.strategy,
@@ -106,3 +127,16 @@ class Evaluation:
             "calibrated_on": self.calibrated_on,
             "skipped": self.store.notes.get("skipped", {}),
         }
+
+    def circumstances(self) -> dict[str, Any]:
+        """What must be shown wherever the figures are: see `wording.py`."""
+        sizes, counts = np.unique((self.groups.clips >= 0).sum(1), return_counts=True)
+        return {
+            "group_sizes": dict(zip(map(str, sizes), counts.tolist(), strict=True)),
+            "groups_file": self.groups_file,
+            "epochs_done": self.run.epochs_done,
+            "remarks": [*filter(None, [self.run.unfinished]), *self.remarks],
+        }
+
+    def score(self, picks: Picks) -> dict[str, Any]:
+        return self.figures(picks) | self.circumstances()

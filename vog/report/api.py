@@ -18,8 +18,8 @@ from vog.report.charts import line_chart
 from vog.report.gallery import choose, examples
 from vog.report.page import Page
 from vog.run import BEST, Run
+from vog.run_format import read_records
 from vog.training.api import open_evaluation, predict
-from vog.training.journal import read_records
 
 _TITLES = {"acc": "Acc", "sacc": "SAcc", "cons": "Cons", "vacc": "VAcc"}
 

@@ -14,9 +14,9 @@ from vog.data.store import Store
 from vog.errors import UserError
 from vog.recipes import dotted
 from vog.run import Run
+from vog.run_format import read_records
 from vog.sweep.spec import Heading, Spec, columns_of, read_spec, rows_of
 from vog.training.checkpoint import FREE_SETTINGS
-from vog.training.journal import read_records
 
 
 def fingerprint(*parts: Any) -> str:

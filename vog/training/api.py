@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from vog import files, recipes
+from vog import files, locks, recipes
 from vog.config import Config
 from vog.data.node_copy import local_copy
 from vog.data.plan import check_plan
@@ -13,6 +13,7 @@ from vog.device import Device
 from vog.errors import UserError
 from vog.evaluation.picks import Picks, write_predictions
 from vog.evaluation.predict import Evaluation
+from vog.files import Location
 from vog.run import Run
 from vog.training import trackers
 from vog.training.checkpoint import prepare_run
@@ -27,10 +28,10 @@ def _check_workers(workers: int | None) -> None:
 
 def train(
     config: Config,
-    data: str,
-    out: str,
+    data: Location | Store,
+    out: Location,
     workers: int | None = None,
-    init_from: str | None = None,
+    init_from: Location | None = None,
     until: int | None = None,
 ) -> dict[str, Any]:
     """Train into `out`, or resume what is there. Returns the best checkpoint's validation result.
@@ -39,28 +40,29 @@ def train(
     """
     _check_workers(workers)
     trackers.require(config.train.trackers)
-    store = Store(data)
+    store = data if isinstance(data, Store) else Store(data)
     check_plan(config, store, workers or 1)
     if not len(store.rows("val")):
         raise UserError(
             f"{store.url} has no val query with a box to choose a checkpoint by. Add a val split."
         )
-    run = prepare_run(config, store, out, init_from)
-    if workers:
-        from vog.training.distributed import fit_on_workers
+    with locks.writing(out):
+        run = prepare_run(config, store, out, init_from)
+        if workers:
+            from vog.training.distributed import fit_on_workers
 
-        return fit_on_workers(run, store, workers, until)
-    trainer = Trainer(run, local_copy(store) or store)
-    with stop_requests() as stop:
-        return trainer.fit(until, stop)
+            return fit_on_workers(run, store, workers, until)
+        trainer = Trainer(run, local_copy(store) or store)
+        with stop_requests() as stop:
+            return trainer.fit(until, stop)
 
 
 def open_evaluation(
-    run: str,
-    data: str | None = None,
+    run: Location,
+    data: Location | None = None,
     split: str = "val",
     overrides: Sequence[str] = (),
-    groups: str | None = None,
+    groups: Location | None = None,
     target_first: bool = False,
 ) -> Evaluation:
     """`data` is by default the store that the run was trained on."""
@@ -76,7 +78,11 @@ def open_evaluation(
     if data is None and not files.exists(opened.store_url):
         raise UserError(f"The run's store is no longer at {opened.store_url}. Name it with --data.")
     return Evaluation(
-        opened, Store(data or opened.store_url), split, groups and files.absolute(groups), target_first
+        opened,
+        Store(data or opened.store_url),
+        split,
+        files.absolute(groups) if groups else None,
+        target_first,
     )
 
 
@@ -93,23 +99,21 @@ def predict(evaluation: Evaluation, workers: int | None = None) -> Picks:
 
 
 def evaluate(
-    run: str,
-    data: str | None = None,
+    run: Location,
+    data: Location | None = None,
     split: str = "val",
     overrides: Sequence[str] = (),
-    groups: str | None = None,
+    groups: Location | None = None,
     target_first: bool = False,
     workers: int | None = None,
-    predictions: str | None = None,
+    predictions: Location | None = None,
 ) -> dict[str, Any]:
     """Score a run's best checkpoint. `overrides` are `eval.key=value` settings."""
     return carry_out(open_evaluation(run, data, split, overrides, groups, target_first), workers, predictions)
 
 
-def carry_out(evaluation: Evaluation, workers: int | None, predictions: str | None) -> dict[str, Any]:
-    if predictions and files.exists(predictions):
-        raise UserError(f"{predictions} exists. Remove it, or name another file for the predictions.")
+def carry_out(evaluation: Evaluation, workers: int | None, predictions: Location | None) -> dict[str, Any]:
     picks = predict(evaluation, workers)
     if predictions:
-        write_predictions(evaluation.store, picks, predictions)
+        write_predictions(evaluation.store, picks, files.absolute(predictions))
     return evaluation.score(picks)

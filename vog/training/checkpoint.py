@@ -1,18 +1,20 @@
 """Start a run, or take it up where it stopped."""
 
-from dataclasses import asdict, dataclass
+import sys
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
 
-from vog import files
+from vog import files, folders
 from vog.config import Config
 from vog.data.store import Store
 from vog.data.vocabulary import build_vocabulary
 from vog.errors import UserError
+from vog.evaluation.predict import require_held_out
 from vog.model.grounder import Grounder
 from vog.recipes import dotted
-from vog.run import BEST, DESCRIPTION, LAST, Run
+from vog.run import BEST, DESCRIPTION, LAST, Run, as_used
 
 # These change how the work is done and not what it is, so a resumed run may change them.
 FREE_SETTINGS = {
@@ -34,6 +36,7 @@ class Progress:
 
     step: int = 0
     best: dict[str, Any] | None = None  # the validation result of the best checkpoint
+    validations: list[dict[str, Any]] = field(default_factory=list)  # the figures of each epoch
 
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
@@ -41,30 +44,42 @@ def _differences(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
     return {key: f"{key} is {old[key]} there and {new[key]} here" for key in old if old[key] != new[key]}
 
 
-def prepare_run(config: Config, store: Store, url: str, init_from: str | None = None) -> Run:
+def prepare_run(
+    config: Config, store: Store, url: files.Location, init_from: files.Location | None = None
+) -> Run:
     """The run at `url`, which is made unless the same one is there already."""
-    url, init_from = files.absolute(url), init_from and files.absolute(init_from)
-    present = files.listdir(url)
-    if DESCRIPTION in present:
-        return _same_run(Run.open(url), config, store, init_from, present)
-    if present:
-        raise UserError(f"{url} holds files and is not a run. Give a new or empty folder.")
-
-    vocabulary = build_vocabulary(store, config.released)
-    if init_from:
-        parent = Run.open(init_from)
-        parent.check_features(store)
-        changes = _differences({"model": asdict(parent.config.model)}, {"model": asdict(config.model)})
-        if changed := [text for key, text in changes.items() if not key.endswith("dropout")]:
-            raise UserError(f"{init_from} is another model: {'; '.join(changed)}. Use its model settings.")
-        parent.load_model()  # fails now, before there is a run to clean up
-        vocabulary = list(dict.fromkeys(parent.vocabulary + vocabulary))
-    run = Run(url, config, store.layout, vocabulary, store.id, store.url, init_from)
-    run.save()
+    url, parent_url = files.absolute(url), files.absolute(init_from) if init_from else None
+    config, notes = as_used(config, store.layout)
+    if folders.require_ours(url, "a run", DESCRIPTION):
+        run = _same_run(Run.open(url), config, store, parent_url)
+    else:
+        parent = _parent(parent_url, config, store) if parent_url else None
+        vocabulary = build_vocabulary(store, config.released)
+        if parent:
+            vocabulary = list(dict.fromkeys(parent.vocabulary + vocabulary))
+            notes += [f"Starting from {parent.url}. {parent.unfinished}"] * bool(parent.unfinished)
+        run = Run(url, config, store.layout, vocabulary, store.id, store.url, parent_url, validations=[])
+        run.note_pictures(store, parent)
+    files.remove_unfinished(url)
+    run.save()  # also when it resumes, so that storage which refuses a write does so before any training
+    for note in notes:
+        print(note, file=sys.stderr)
     return run
 
 
-def _same_run(run: Run, config: Config, store: Store, init_from: str | None, present: list[str]) -> Run:
+def _parent(url: str, config: Config, store: Store) -> Run:
+    """The run to start from. Whatever is wrong with it shows now, before there is a run to clean up."""
+    parent = Run.open(url)
+    parent.check_features(store)
+    changes = _differences({"model": asdict(parent.config.model)}, {"model": asdict(config.model)})
+    if changed := [text for key, text in changes.items() if not key.endswith("dropout")]:
+        raise UserError(f"{url} is another model: {'; '.join(changed)}. Use its model settings.")
+    require_held_out(parent, store, "val", store.rows("val"))
+    parent.load_model()
+    return parent
+
+
+def _same_run(run: Run, config: Config, store: Store, init_from: str | None) -> Run:
     old = asdict(run.config) | {"the store's id": run.store_id, "--init-from": run.init_from}
     new = asdict(config) | {"the store's id": store.id, "--init-from": init_from}
     if changed := [text for key, text in _differences(old, new).items() if key not in FREE_SETTINGS]:
@@ -72,13 +87,13 @@ def _same_run(run: Run, config: Config, store: Store, init_from: str | None, pre
             f"{run.url} holds another run: {'; '.join(changed)}. Give its own settings to resume it, or "
             "another --out. --init-from goes on from its weights, with the same model settings."
         )
-    if BEST in present and LAST not in present:
+    if files.exists(run.file(BEST)) and not files.exists(run.file(LAST)):
         raise UserError(
             f"{run.url} has weights but no {LAST} to resume from. Give it as --init-from instead."
         )
-    files.remove_unfinished(run.url)
-    run.config = config
-    run.save()  # so that storage which refuses a write does so before any training
+    if run.pictures is None:
+        run.note_pictures(store)
+    run.config, run.store_url = config, store.url
     return run
 
 
@@ -112,3 +127,16 @@ def restore(run: Run, model: Grounder, optimizer: torch.optim.Optimizer) -> Prog
             _, name, part = key.split("/")
             optimizer.state[weights[name]][part] = value.to(weights[name].device, copy=True)
     return Progress(**state)
+
+
+def reconcile(run: Run, progress: Progress, epochs_done: int) -> dict[str, Any] | None:
+    """Make `progress` agree with the run's other files. Returns the result of a best checkpoint that is gone."""
+    if len(progress.validations) < epochs_done:  # format 1 has them elsewhere
+        progress.validations = (run.validations or [])[:epochs_done]
+        progress.validations[:0] = [{}] * (epochs_done - len(progress.validations))
+    if not files.exists(run.file(BEST)):
+        lost, progress.best = progress.best, None
+        return lost
+    # A kill can leave it an epoch ahead, and other hardware may not reach the same figure again.
+    progress.best = {key: value for key, value in run.read_checkpoint(BEST)[1].items() if key != "thresholds"}
+    return None

@@ -15,6 +15,7 @@ from vog.device import Device
 from vog.errors import UserError
 from vog.evaluation.predict import Evaluation
 from vog.run import BEST, LAST, Run
+from vog.run_format import figures_of
 from vog.team import Team
 from vog.training import checkpoint, feed
 from vog.training.bank import fit_bank
@@ -59,10 +60,9 @@ class Trainer:
         settings, progress, plan = self.config.train, self.progress, self.plan
         journal = Journal(self.run, progress.step, plan.steps) if self.team.leads else SilentJournal()
         with closing(journal), closing(self.batches):  # type: ignore[type-var]
-            if progress.step == 0 and self.team.leads:
-                self.save(journal)  # from now on a run always has a state to resume from
+            self._take_up(journal)
             self._start_window()
-            while progress.step < (until or settings.epochs) * plan.epoch_steps:
+            while progress.step < min(until or settings.epochs, settings.epochs) * plan.epoch_steps:
                 self.step()
                 journal.stepped()
                 epoch = math.ceil(progress.step / plan.epoch_steps)
@@ -75,6 +75,7 @@ class Trainer:
                     journal.training(progress.step, epoch, **self.close_window())
                 if ends_epoch:
                     result = self.validate(epoch)
+                    progress.validations.append(figures_of(result))
                     journal.validation(progress.step, epoch, result)
                 if saves and self.team.leads:
                     self.save(journal)
@@ -83,7 +84,34 @@ class Trainer:
                 if saves:
                     self._start_window()
         assert progress.best is not None
-        return progress.best
+        self.run.validations = list(progress.validations)
+        return progress.best | self.validation.circumstances()
+
+    def _take_up(self, journal: Journal) -> None:
+        """Say where the run goes on from, and mend what a kill or a deletion has left."""
+        progress, plan = self.progress, self.plan
+        done, within = divmod(progress.step, plan.epoch_steps)
+        lost = checkpoint.reconcile(self.run, progress, done)
+        self.team.total([0])  # all have looked at the files before the first worker changes them
+        if progress.step == plan.steps:
+            journal.say(f"{self.run.url} has finished its {done} epochs already.")
+        elif progress.step:
+            journal.say(
+                f"Resuming {self.run.url} from step {progress.step} of {plan.steps}, in epoch {done + 1}."
+            )
+        if lost and (lost["epoch"], 0) == (done, within):
+            journal.say(f"{BEST} was missing, and is made again from {LAST}, which has the same weights.")
+        elif lost:
+            journal.say(
+                f"{BEST} is missing, so the weights of epoch {lost['epoch']} (Acc {lost['paper']['acc']:.1f}) "
+                f"are lost. The best is now chosen from epoch {done + bool(within)} on."
+            )
+        if progress.best is None and done and not within:
+            self.validate(done)
+        if self.team.leads and (lost or not progress.step):
+            self.save(journal)  # from now on a run always has a state to resume from
+        elif self.team.leads:
+            self._describe()
 
     def step(self) -> None:
         asked = time.perf_counter()
@@ -124,7 +152,7 @@ class Trainer:
         picks = self.validation.predict(self.model.eval(), self.device, self.team)
         self.model.train()
         thresholds = self.validation.calibrate(picks) if self.config.train.calibrate else {}
-        result = self.validation.score(picks) | {"epoch": epoch}
+        result = self.validation.figures(picks) | {"epoch": epoch}
         if self.progress.best is None or _merit(result) >= _merit(self.progress.best):
             self.progress.best = result
             if self.team.leads:
@@ -135,4 +163,11 @@ class Trainer:
         self._check_finite(float(sum(weight.sum() for weight in self.model.state_dict().values())))
         journal.flush()
         checkpoint.save(self.run, self.model, self.stepper.optimizer, self.progress)
+        self._describe()
         self.saved = time.monotonic()
+
+    def _describe(self) -> None:
+        """After the checkpoints, so that the description never claims more than they hold."""
+        if self.run.validations != self.progress.validations:
+            self.run.validations = list(self.progress.validations)
+            self.run.save()
