@@ -42,7 +42,7 @@ def has_gpu() -> bool:
         return False
     if not torch.cuda.is_available():
         cause = (
-            f"It is built for CUDA {torch.version.cuda}, so the node's driver is probably too old for that, or "
+            f"It is built for CUDA {torch.version.cuda}, so the node's driver is probably too old, or "
             "hidden from the container. Check `nvidia-smi` there."
             if torch.version.cuda
             else "It is built without CUDA. Install a CUDA build there."

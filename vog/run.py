@@ -21,7 +21,7 @@ from vog.run_format import FORMAT, UNRECORDED, figures_of, read_records
 
 DESCRIPTION, BEST, LAST = "run.json", "best.safetensors", "last.safetensors"
 _ADVICE = {
-    BEST: "Restore it from a copy, or delete it and run the `vog train` command again.",
+    BEST: "Restore it from a copy, or delete it and run the command that trained it again.",
     LAST: f"Restore it from a copy, or delete it and give the run as --init-from to go on from {BEST}.",
 }
 

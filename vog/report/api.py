@@ -9,6 +9,7 @@ import numpy as np
 
 from vog import files
 from vog.errors import UserError
+from vog.evaluation import wording
 from vog.evaluation.metrics import score_thresholds
 from vog.evaluation.picks import Picks
 from vog.evaluation.predict import Evaluation
@@ -41,8 +42,7 @@ def write_report(
     """
     if not 0 <= count <= MAX_EXAMPLES:
         raise UserError(f"--examples {count} is not possible: it must be from 0 to {MAX_EXAMPLES}.")
-    data, groups = (files.absolute(url) if url else None for url in (data, groups))
-    job = open_evaluation(files.absolute(run), data, split, overrides, groups)
+    job = open_evaluation(run, data, split, overrides, groups)
     page = Page("report", files.absolute(out) if out else job.run.file("report.html"))
     picks = predict(job)
     result, analysis = job.score(picks), analyse(job, picks)
@@ -53,6 +53,8 @@ def write_report(
         store=job.store,
         settings=json.dumps(asdict(job.run.config), indent=2),
         result=result,
+        groups=wording.describe_groups(result),
+        remarks=wording.remarks(result),
         titles=_TITLES,
         charts=[*_training_charts(job.run), _threshold_chart(job, picks)],
         outcomes=OUTCOMES,

@@ -130,7 +130,7 @@ def restore(run: Run, model: Grounder, optimizer: torch.optim.Optimizer) -> Prog
 
 
 def reconcile(run: Run, progress: Progress, epochs_done: int) -> dict[str, Any] | None:
-    """Make `progress` agree with the run's other files. Returns the result of a best checkpoint that is gone."""
+    """Make `progress` agree with the run's other files. Returns the result of a lost best checkpoint."""
     if len(progress.validations) < epochs_done:  # format 1 has them elsewhere
         progress.validations = (run.validations or [])[:epochs_done]
         progress.validations[:0] = [{}] * (epochs_done - len(progress.validations))

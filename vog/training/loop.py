@@ -103,8 +103,9 @@ class Trainer:
             journal.say(f"{BEST} was missing, and is made again from {LAST}, which has the same weights.")
         elif lost:
             journal.say(
-                f"{BEST} is missing, so the weights of epoch {lost['epoch']} (Acc {lost['paper']['acc']:.1f}) "
-                f"are lost. The best is now chosen from epoch {done + bool(within)} on."
+                f"{BEST} is missing, so the weights of epoch {lost['epoch']} are lost. Their Acc was "
+                f"{lost['paper']['acc']:.1f}. The best is now chosen from epoch {done + bool(within)} on. "
+                "To get them back, train again into a new folder."
             )
         if progress.best is None and done and not within:
             self.validate(done)
