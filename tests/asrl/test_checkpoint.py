@@ -91,7 +91,8 @@ def test_a_cut_download_is_named(keys, asrl_store, tmp_path, size):
 
 
 def test_other_stores_and_used_folders_are_refused(saved, convert, tmp_path):
-    convert(saved)
+    assert convert(saved) == convert(saved)  # so that an import that was cut off can be run again
+    saved["model_state_dict"]["prop_encoder.0.weight"] += 1
     with pytest.raises(UserError, match="not empty"):
         convert(saved)
     with pytest.raises(UserError, match="from-asrl"):
