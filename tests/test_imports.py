@@ -26,6 +26,7 @@ LAYERS = [
     "asrl report bench",
     "export",
     "ground sweep demo",
+    "benchmarks",
     "cli __init__",
     "__main__",
 ]

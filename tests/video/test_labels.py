@@ -166,7 +166,7 @@ def test_label_studio_slides_between_keyframes_at_its_own_rate(folder):
         (
             "a.xml",
             '<!DOCTYPE a [<!ENTITY b "c">]>\n<annotations>&b;</annotations>',
-            "line 1: CVAT writes no DOCTYPE",
+            "line 1: a DOCTYPE is not read",
         ),
         ("a.xml", CVAT[:-30], "line 8 is not valid XML"),
         ("a.xml", "\n" + CVAT.replace('xtl="1"', ""), "line 8 is not as CVAT has it: 'xtl' is missing"),

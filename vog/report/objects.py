@@ -13,12 +13,13 @@ Document = Mapping[str, Any]
 ROUNDING = 1e-3  # seconds by which a span's ends may miss their frames' times
 
 
-def happens(query: Document, time: float) -> bool:
+def holds(span: Document, time: float | np.ndarray) -> Any:
     """A span holds the frame at its start, even if it has no length, and not the frame at its end."""
-    return query["found"] and any(
-        span["start"] - ROUNDING <= time < max(span["end"] - ROUNDING, span["start"] + ROUNDING)
-        for span in query["spans"]
-    )
+    return (span["start"] - ROUNDING <= time) & (time < max(span["end"] - ROUNDING, span["start"] + ROUNDING))
+
+
+def happens(query: Document, time: float) -> bool:
+    return query["found"] and any(holds(span, time) for span in query["spans"])
 
 
 def frame_range(video: "Video", result: Document) -> list[int]:

@@ -4,21 +4,20 @@ import difflib
 import logging
 import re
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from pydantic import (
-    BaseModel,
-    ValidationError,
-)
+from pydantic import TypeAdapter, ValidationError
 
 from vog import documents, files
 from vog.documents import Mistakes
 from vog.errors import UserError
 from vog.language.clauses import STRAIGHT_QUOTES, find_phrase
 from vog.language.labeller import check_sentence
-from vog.video.labels.records import FILE_KEY, Records, named_records, tool_records
+from vog.video.datasets.layouts import benchmark_records
+from vog.video.labels.records import FILE_KEY, Record, named_records, tool_records
 from vog.video.records import NAME_THE_FORMAT, AnnotatedClip, Box, Line, Sentence
 from vog.video.sheets import read_sheet
 from vog.video.sources import resolve
@@ -36,14 +35,22 @@ RULES = {
     "float_parsing": "it must be a number, such as 1.5",
 }
 
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", Line, Box)
+_CHECKS: dict[type, TypeAdapter] = {Line: TypeAdapter(Line), Box: TypeAdapter(Box)}
 
 
 def read_annotations(path: files.Location) -> list[AnnotatedClip]:
-    """From JSON Lines, a JSON array, a CSV or a labelling tool's file. One error lists every mistake."""
+    """From JSON Lines, a JSON array, a CSV, a labelling tool's file or a benchmark's folder.
+
+    One error lists every mistake.
+    """
     reader = AnnotationReader(url := files.absolute(path, follow=False))
-    if (records := tool_records(url, {})) is not None:
-        reader.add_all(records)
+    filesystem, place = files.filesystem(url)
+    records = tool_records(url, {})
+    with files.explained(url):
+        is_folder = filesystem.isdir(place)
+    if records or is_folder:
+        reader.add_all(records or benchmark_records(url))
         return reader.finish()
     read = read_sheet if url.lower().endswith((".csv", ".tsv")) else documents.read_jsonl
     for number, record in read(url, reader.mistakes):
@@ -64,7 +71,7 @@ class AnnotationReader:
         self._clips: dict[str, AnnotatedClip] = {}
         self._ignored: set[str] = set()
 
-    def add_all(self, records: Records) -> None:
+    def add_all(self, records: Iterable[tuple[str, Record]]) -> None:
         for where, record in records:
             self.add(where, record)
 
@@ -119,27 +126,27 @@ class AnnotationReader:
                 if box.role:
                     boxes.append(box)
                     continue
-                span, repeated = _words_of(box, sentence)
-                unsure[place := (span, box.frame, box.time)] += repeated
+                box.span, repeated = _words_of(sentence, box.span, box.phrase, box.occurrence)
+                unsure[place := (box.span, box.frame, box.time)] += repeated
                 if repeated and unsure[place] > 1:
                     raise UserError(
                         f"{box.phrase!r} is ambiguous: the sentence repeats it, and it has two boxes in one "
                         'frame. Give each box an "occurrence" (1, 2, ...) or a "span" of characters.'
                     )
-                boxes.append(box.model_copy(update={"span": span}))
+                boxes.append(box)
             except UserError as error:
                 if str(error) not in told:  # a track makes the same mistake in each frame
                     self.mistakes.add(f"{where}: {error}")
                 told.add(str(error))
         return boxes
 
-    def _known(self, model: type[BaseModel], record: dict[str, Any], where: str) -> dict[str, Any]:
+    def _known(self, model: type, record: dict[str, Any], where: str) -> dict[str, Any]:
         fields = record
         try:
             fields = documents.typed_by_hand(record, {}, where)
         except UserError as error:
             self.mistakes.add(str(error))
-        keys = tuple(model.model_fields)
+        keys = tuple(model.__annotations__)
         for key in [key for key in fields if key not in keys]:
             if meant := _nearly(key, keys, tuple(one for one in keys if one not in fields)):
                 self.mistakes.add(f"{where}: the key {key!r:.60} is unknown. Write {meant!r}, or remove it.")
@@ -148,7 +155,7 @@ class AnnotationReader:
 
     def _checked(self, model: type[Model], fields: dict[str, Any], where: str) -> Model | None:
         try:
-            return model.model_validate(fields)
+            return _CHECKS[model].validate_python(fields)
         except ValidationError as error:
             for key, fault in {fault["loc"][:1]: fault for fault in error.errors()}.items():
                 rule = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
@@ -170,19 +177,22 @@ def _nearly(key: str, known: tuple[str, ...], absent: tuple[str, ...]) -> str | 
     return next(iter(difflib.get_close_matches(key, known, 1, cutoff=0.75) or meant), None)
 
 
-def _words_of(box: Box, sentence: str) -> tuple[tuple[int, int], bool]:
+@lru_cache(64)
+def _words_of(
+    sentence: str, span: tuple[int, int] | None, phrase: str | None, occurrence: int | None
+) -> tuple[tuple[int, int], bool]:
     """The characters that a box belongs to, and whether its phrase could mean others."""
-    if box.span is None:
-        found = _occurrences(sentence, box.phrase or "")
-        if (box.occurrence or 1) > len(found):
-            raise UserError(f"{box.phrase!r} has no occurrence {box.occurrence} in {sentence!r}.")
-        return found[(box.occurrence or 1) - 1], len(found) > 1 and not box.occurrence
-    start, end = box.span
+    if span is None:
+        found = _occurrences(sentence, phrase or "")
+        if (occurrence or 1) > len(found):
+            raise UserError(f"{phrase!r} has no occurrence {occurrence} in {sentence!r}.")
+        return found[(occurrence or 1) - 1], len(found) > 1 and not occurrence
+    start, end = span
     words = sentence[start:end]
-    cuts_a_word = any(re.fullmatch(r"\w\w", sentence[max(at - 1, 0) : at + 1]) for at in box.span)
-    differs = box.phrase and _comparable(box.phrase) != _comparable(words)
+    cuts_a_word = any(re.fullmatch(r"\w\w", sentence[max(at - 1, 0) : at + 1]) for at in span)
+    differs = phrase and _comparable(phrase) != _comparable(words)
     if end > len(sentence) or not words.strip() or cuts_a_word or differs:
-        wanted = repr(box.phrase) if differs else "whole words"
+        wanted = repr(phrase) if differs else "whole words"
         raise UserError(
             f"the span [{start}, {end}] is {words!r:.60}, and not {wanted}. "
             "Count characters from 0, and end just after the last one."
@@ -194,7 +204,6 @@ def _comparable(words: str) -> list[str]:
     return words.translate(STRAIGHT_QUOTES).casefold().split()
 
 
-@lru_cache(64)
 def _occurrences(sentence: str, phrase: str) -> list[tuple[int, int]]:
     found = [find_phrase(sentence, phrase)]
     with suppress(UserError):

@@ -7,7 +7,6 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationInfo,
     field_validator,
@@ -49,9 +48,8 @@ Seconds = Annotated[Number, Field(ge=0)]
 Count = Annotated[int, Field(ge=0, lt=1e9), BeforeValidator(_not_a_truth_value)]
 
 
-class Box(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+@dataclass(slots=True)  # a third of a model's size, and a benchmark has millions
+class Box:
     box: Annotated[tuple[Number, Number, Number, Number], AfterValidator(_rising)]
     phrase: Text | None = None
     occurrence: Annotated[Count, Field(ge=1)] | None = None

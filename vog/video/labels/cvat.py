@@ -1,15 +1,14 @@
 """CVAT 1.1, for video or for images. Shapes other than boxes are left out."""
 
 from collections.abc import Iterator
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
 
 from vog.errors import UserError
+from vog.video.labels.markup import read_xml
 from vog.video.labels.tracks import Labelled, expecting, frame_in, upright
 
 
 def read(url: str, text: str) -> Iterator[Labelled]:
-    root = _parse(url, text)
+    root = read_xml(url, text)
     if root.tag != "annotations":
         raise UserError(
             f"{url} is not CVAT's XML, which starts with <annotations>. Export as CVAT for video."
@@ -32,27 +31,3 @@ def read(url: str, text: str) -> Iterator[Labelled]:
                     [x1, y1, x2, y2], float(box.get("rotation", 0)), ((x1 + x2) / 2, (y1 + y2) / 2)
                 )
             yield Labelled(where, id, label, attributes, [(where, {"frame": frame, "box": turned})])
-
-
-def _parse(url: str, text: str) -> Element:
-    """Each element gets its `line`. A DOCTYPE is refused, so that no entity is ever expanded."""
-    parser, builder = expat.ParserCreate(), TreeBuilder()
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        builder.start(tag, attributes | {"line": str(parser.CurrentLineNumber)})
-
-    def refuse(*_: object) -> None:
-        raise UserError(f"{url}, line {parser.CurrentLineNumber}: CVAT writes no DOCTYPE. Remove it.")
-
-    parser.StartElementHandler, parser.EndElementHandler = start, builder.end
-    parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, refuse
-    parser.buffer_text = True
-    # Blank lines go after the declaration, where XML allows them and they still count.
-    body = text.lstrip()
-    try:
-        parser.Parse(body.replace(">", ">" + text[: len(text) - len(body)], 1), True)
-    except expat.ExpatError as error:
-        raise UserError(
-            f"{url}, line {error.lineno} is not valid XML: {expat.ErrorString(error.code)}."
-        ) from None
-    return builder.close()

@@ -1,0 +1,1 @@
+"""The metrics of other grounding benchmarks, on the results that users get."""

@@ -1,0 +1,1 @@
+"""Benchmarks in their published layouts, as the records of an annotations file."""
