@@ -3,16 +3,13 @@
 import shutil
 
 import pytest
-import safetensors.torch
-import torch
-import transformers
 from factories import random_store
 from modelling import tiny
 
 from vog.data.store import FORMAT, Store
 from vog.errors import UserError
+from vog.perception.settings import describe
 from vog.training.api import train
-from vog.video.pretrained import load_config, load_weights
 
 UNFINISHED = f".{'0' * 32}.partial"
 
@@ -73,15 +70,6 @@ def test_a_model_folder_brings_no_code(tmp_path, monkeypatch):
     monkeypatch.setattr("builtins.input", lambda *_: "y")
     (tmp_path / "config.json").write_text('{"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}')
     (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    with pytest.raises(UserError, match="custom code"):
-        load_config(str(tmp_path), "siglip")
+    with pytest.raises(UserError, match="is a mine model"):
+        describe(1, detector=str(tmp_path))
     assert not (tmp_path / "ran").exists()
-
-
-def test_a_pretrained_model_is_loaded_whole_and_in_fp32(tmp_path):
-    config = transformers.BertConfig(vocab_size=4, hidden_size=4, num_hidden_layers=1, num_attention_heads=1)
-    transformers.BertModel(config).bfloat16().save_pretrained(tmp_path)
-    assert load_weights(transformers.AutoModel, str(tmp_path)).dtype == torch.float32
-    safetensors.torch.save_file({"other": torch.zeros(1)}, tmp_path / "model.safetensors")
-    with pytest.raises(UserError, match=r"lacks \d+ weights"):
-        load_weights(transformers.AutoModel, str(tmp_path))

@@ -37,7 +37,19 @@ class TransformerConfig:
 
 
 @dataclass
+class RelationsConfig:
+    width: int = 64
+    layers: int = 2  # 0 scores each box alone
+    heads: int = 4
+    across: bool = True  # a thing's candidates see the other things', and not only each other
+    candidates: int = 12  # of a thing, in a frame
+    dropout: float = 0.1
+
+
+@dataclass
 class ModelConfig:
+    kind: str = "paper"  # or "relations", the shipped model, which has only `relations` and `bank` below
+    relations: RelationsConfig = field(default_factory=RelationsConfig)
     word_width: int = 512
     lstm_width: int = 1024
     lstm_layers: int = 2
@@ -62,6 +74,7 @@ class TrainConfig:
     accumulate: int = 1  # parts into which each worker cuts its share
     lr: float = 1e-4
     betas: list[float] = field(default_factory=lambda: [0.9, 0.99])
+    weight_decay: float = 0.0  # decoupled, as in AdamW
     warmup_steps: int = 0
     schedule: str = "constant"
     ranking: float = 0.0  # weight of a softmax loss over the group, beside the paper's
@@ -120,6 +133,11 @@ def _both(name: str) -> str:
 
 _RULES = [
     _one_of("data.strategy eval.strategy", *STRATEGIES),
+    _one_of("model.kind", "paper", "relations"),
+    _within("model.relations.width model.relations.candidates", 1, MAX_WIDTH),
+    _within("model.relations.heads", 1, MAX_LAYERS),
+    _within("model.relations.layers", 0, MAX_LAYERS),
+    _within("train.weight_decay", 0, 1000),
     _one_of("data.sampling", "cs", "rnd", "cs+rnd"),
     _one_of("eval.sampling", "cs", "rnd"),
     _one_of("data.gather", "auto", "worker", "stream"),
@@ -145,7 +163,11 @@ _RULES = [
         "above 0",
     ),
     _within("train.ranking", 0, 1000),
-    ("model.lstm_dropout eval.threshold" + _both("dropout"), lambda p: 0 <= p < 1, "from 0 to below 1"),
+    (
+        "model.lstm_dropout model.relations.dropout eval.threshold" + _both("dropout"),
+        lambda p: 0 <= p < 1,
+        "from 0 to below 1",
+    ),
     (
         "train.betas",
         lambda pair: len(pair) == 2 and all(0 <= beta < 1 for beta in pair),

@@ -2,8 +2,10 @@
 
 import copy
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,15 +17,25 @@ from vog.data.collate import Collator
 from vog.data.schema import OPEN_VOCABULARY, Layout
 from vog.data.store import Store
 from vog.data.strategies import is_joined
+from vog.data.things import ThingCollator
 from vog.errors import UserError
 from vog.model.grounder import Grounder
+from vog.model.relations.model import RelationsModel
 from vog.run_format import FORMAT, UNRECORDED, figures_of, read_records
 
 DESCRIPTION, BEST, LAST = "run.json", "best.safetensors", "last.safetensors"
+SHIPPED = str(Path(__file__).with_name("shipped"))
+Model = Grounder | RelationsModel
+Collate = Callable[..., Any]  # from groups, their features and any loss weights, to the model's batch
 _ADVICE = {
     BEST: "Restore it from a copy, or delete it and run the command that trained it again.",
     LAST: f"Restore it from a copy, or delete it and give the run as --init-from to go on from {BEST}.",
 }
+
+
+def locate(url: files.Location) -> str:
+    """A run's address. "shipped" means the run that comes with vog, unless a folder has that name."""
+    return SHIPPED if url == "shipped" and not Path(url).exists() else files.absolute(url)
 
 
 def as_used(config: Config, layout: Layout) -> tuple[Config, list[str]]:
@@ -36,9 +48,20 @@ def as_used(config: Config, layout: Layout) -> tuple[Config, list[str]]:
             setattr(getattr(config, part), name, type(value)())
             notes.append(f"{part}.{name} is not used: {why}.")
 
+    if model.kind == "relations":
+        if not layout.extractor.get("looks"):
+            raise UserError(
+                "model.kind=relations needs each region's look. Make a new store with `vog data from-videos`."
+            )
+        if config.released:
+            raise UserError("released=true is for the paper's model, and not for model.kind=relations.")
+        for name in "prior", "rotary", "role_names", "quick_start":
+            drop("model", name, "it is a part of the paper's model")
+        drop("train", "ranking", "the relations model has a loss of its own")
+        drop("train", "cuda_graphs", "the relations model's batches vary in shape")
     if extractor != OPEN_VOCABULARY:
         drop("model", "prior", f"the features of the extractor {extractor!r} cannot be compared with text")
-    if not model.prior:
+    if model.kind == "paper" and not model.prior:
         drop("model", "bank", "it is a part of model.prior")
     if not model.objects.layers:
         drop("model", "rotary", "there is no object transformer")
@@ -68,7 +91,7 @@ class Run:
 
     @classmethod
     def open(cls, url: files.Location) -> Self:
-        url = files.absolute(url)
+        url = locate(url)
         path = files.join(url, DESCRIPTION)
         if not files.exists(path):
             raise UserError(f"{url} is not a run: it has no {DESCRIPTION}. Give the --out of `vog train`.")
@@ -136,24 +159,28 @@ class Run:
     def file(self, name: str) -> str:
         return files.join(self.url, name)
 
-    def new_model(self) -> Grounder:
+    def new_model(self) -> Model:
+        if self.config.model.kind == "relations":
+            return RelationsModel(self.config.model, self.layout)
         # An untrained verb score would vote at random. Only the authors' models have one all the same.
         strategy = self.config.data.strategy
         verb_score = strategy == "sep" or (self.config.released and not is_joined(strategy))
         config = replace(self.config.model, prior=self.has_prior)
         return Grounder(config, len(self.vocabulary), self.layout, verb_score)
 
-    def collator(self, store: Store, strategy: str | None = None, static: bool = False) -> Collator:
+    def collator(self, store: Store, strategy: str | None = None, static: bool = False) -> Collate:
         strategy = strategy or self.config.data.strategy
+        if self.config.model.kind == "relations":
+            return ThingCollator.of(store, strategy)
         return Collator(store, self.vocabulary, strategy, self.config.released, static, self.has_prior)
 
-    def load_model(self) -> Grounder:
+    def load_model(self) -> Model:
         """The best checkpoint, ready to evaluate."""
         model = self.new_model()
         self.fill(model, self.read_checkpoint(BEST)[0], BEST)
         return model.eval()
 
-    def fill(self, model: Grounder, tensors: dict[str, Tensor], name: str) -> None:
+    def fill(self, model: Model, tensors: dict[str, Tensor], name: str) -> None:
         try:
             model.load_state_dict(tensors)
         except RuntimeError as error:

@@ -14,6 +14,8 @@ UNRECORDED: dict[str, Any] = {
     "released": False,
     "data": {"strategy": "spat", "clips": 4, "sampling": "cs+rnd", "proposals": "all", "gather": "auto"},
     "model": {
+        "kind": "paper",
+        "relations": {"width": 64, "layers": 2, "heads": 4, "across": True, "candidates": 12, "dropout": 0.1},
         "word_width": 512,
         "lstm_width": 1024,
         "lstm_layers": 2,
@@ -36,6 +38,7 @@ UNRECORDED: dict[str, Any] = {
         "accumulate": 1,
         "lr": 1e-4,
         "betas": [0.9, 0.99],
+        "weight_decay": 0.0,
         "warmup_steps": 0,
         "schedule": "constant",
         "ranking": 0.0,

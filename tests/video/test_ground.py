@@ -6,20 +6,20 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from faults import assert_survives
 from films import film, needs_models
 from PIL import Image
 
-from vog import documents, files
+from vog import Result, VideoGrounder, documents, files
 from vog.cli import main
 from vog.data.boxes import iou
 from vog.data.schema import Layout
 from vog.errors import UserError
-from vog.ground.api import ground
-from vog.ground.grounder import VideoGrounder
+from vog.ground.api import ground, save
+from vog.perception.extractor import Extractor
+from vog.perception.settings import describe
 from vog.recipes import load_config
 from vog.run import BEST, Run
-from vog.video.decode import Video
-from vog.video.extractor import describe
 from vog.video.sources import open_video
 
 pytestmark = needs_models
@@ -45,7 +45,7 @@ def test_the_words_choose_between_people(grounder, test_data):
     sentences = ["a woman in a teal jacket", "A man in an olive green coat feeds a horse."]
     result = grounder(test_data / "data/clips/store_aisle.mp4", sentences, end=1)
     woman, man = boxes(result, 0), boxes(result, 1)
-    assert result["method"] == "zero-shot"
+    assert [query["found"] for query in result.queries] == [True, False]
     assert woman["ARG0"] == pytest.approx([338, 80, 412, 268], abs=20)
     assert man["ARG0"][0] < woman["ARG0"][0] - 40
     assert man.keys() == {"ARG0"}
@@ -72,9 +72,65 @@ def test_the_man_is_found_however_he_is_written(grounder, wrestlers, sentence, q
 
 
 def test_a_further_sentence_extracts_nothing(grounder, wrestlers, monkeypatch):
-    first = grounder(wrestlers, "a man")
-    monkeypatch.delattr(Video, "read")
-    assert grounder(wrestlers, "a man") == first
+    expected = VideoGrounder(frames=1)(wrestlers, "a white shirt")
+    grounder(wrestlers, "a man")
+    monkeypatch.delattr(Extractor, "regions")
+    assert grounder(wrestlers, "a white shirt") == expected
+
+
+def test_things_have_tracks_and_roles_point_at_them(wrestlers):
+    sentence = "A man in a white shirt wrestles with a man. He has no giraffe."
+    result = VideoGrounder()(wrestlers, sentence, end=1)
+    assert json.loads(json.dumps(result)) == dict(result)
+    assert [sentence[thing["start"] : thing["end"]] for thing in result.things[:2]] == [
+        "A man",
+        "a white shirt",
+    ]
+    assert result.queries[-1]["roles"][0]["things"] == [0]
+    assert [thing["found"] for thing in result.things] == [True, True, True, False]
+    man, shirt, other, giraffe = (result.tracks[thing["tracks"][0]]["boxes"] for thing in result.things)
+    assert [box["frame"] for box in man] == list(open_video(wrestlers).numbers(0, 1))
+    assert giraffe and not result.things[3]["shown"]
+    first, second, worn = (np.array(track[0]["box"]) for track in (man, other, shirt))
+    assert iou(first, second) < 0.3 and iou(first, worn) > iou(second, worn)
+
+
+def test_a_picture_in_memory_is_grounded_drawn_and_saved(grounder, wrestlers, tmp_path):
+    [picture] = open_video(wrestlers).read([80])
+    result = grounder(picture, "a man")
+    assert isinstance(result, Result) and result.video is None
+    assert result.tracks == grounder(np.asarray(picture)[None], "a man").tracks
+    assert result.picture() != picture and result._repr_png_().startswith(b"\x89PNG")
+    result.save(tmp_path / "out", export="mot")
+    assert documents.read_json(str(tmp_path / "out/result.json")) == result
+
+
+def test_an_event_that_happens_twice_has_two_spans(wrestlers, test_data, tmp_path):
+    men, bottles = (
+        list(open_video(video).read(range(0, 30, 3), (320, 240)))
+        for video in (wrestlers, test_data / "data/clips/bottle.mp4")
+    )
+    reel = film(tmp_path / "a.mp4", [*men, *bottles, *bottles[::-1], *men])
+    result = VideoGrounder()(reel, ["Two men arm wrestle.", "Bottles of water stand on a table."])
+    twice, once = (sorted((span["start"], span["end"]) for span in one["spans"]) for one in result.queries)
+    assert (twice, once) == ([(0, 1), (3, 4)], [(1, 3)])
+    for track in result.tracks:
+        assert len({1 <= box["time"] < 3 for box in track["boxes"]}) == 1
+
+
+def test_saving_leaves_the_old_result_or_the_new(grounder, wrestlers, tmp_path):
+    save(grounder(wrestlers, "a man", end=0.1), tmp_path / "out", export="cvat")
+    result = grounder(wrestlers, "a white shirt", end=0.1)
+    assert assert_survives(lambda: save(result, tmp_path / "out", overlay=False), tmp_path / "out") > 5
+    assert not (tmp_path / "out/overlay.mp4").exists()
+
+
+def test_its_own_output_is_not_overwritten_as_an_input(grounder, wrestlers, tmp_path):
+    save(grounder(wrestlers, "a man", end=0.1), tmp_path)
+    before = (tmp_path / "overlay.mp4").read_bytes()
+    with pytest.raises(UserError, match="is an input"):
+        ground(tmp_path / "overlay.mp4", ["a man"], tmp_path)
+    assert (tmp_path / "overlay.mp4").read_bytes() == before
 
 
 def test_boxes_land_on_the_object_in_a_turned_video_with_wide_pixels(grounder, wrestlers, tmp_path):
@@ -95,7 +151,7 @@ def test_windows_cover_the_range_and_a_blank_frame_has_no_box(grounder, wrestler
     result = grounder(
         film(tmp_path / "a.mp4", [blank, picture, blank, blank], [0, 11, 22, 40]), "a man", 10, 30
     )
-    assert [frame["time"] for frame in result["frames"]] == [11, 22]
+    assert {11, 22} <= {frame["time"] for frame in result["frames"]}
     assert [box["frame"] for box in result["queries"][0]["roles"][0]["boxes"]] == [1]
 
 
@@ -116,17 +172,12 @@ def test_a_run_grounds_with_its_own_frames(wrestlers, tmp_path, capsys, recipe):
     assert [len(role["boxes"]) for role in result["queries"][0]["roles"]] == [2, 0, 2]
 
 
-def test_a_run_judges_each_verb_alone_and_finds_a_bare_noun(wrestlers, tmp_path):
+def test_the_papers_model_leaves_a_bare_noun_to_the_detector(wrestlers, tmp_path):
     grounder = VideoGrounder(untrained_run(tmp_path / "run", describe(1, 6), "vognet-plus", 0.01))
-    assert grounder.scorer.threshold == 0.05
-    sentences = ["A man eats a pizza.", "A man holds a hand and eats a pizza."]
-    grounder.scorer.threshold = 0
-    alone, _, beside = grounder(wrestlers, sentences)["queries"]
-    assert alone["roles"][0]["boxes"] == beside["roles"][0]["boxes"] != []
-
-    grounder.scorer.threshold = 1  # the run itself finds nothing
-    queries = grounder(wrestlers, ["a man", "a giraffe", "A man holds a hand."])["queries"]
-    assert [query["roles"][0]["found"] for query in queries] == [True, False, False]
+    assert grounder.threshold == 0.05
+    sentences = ["a man", "a giraffe"]
+    queries = grounder(wrestlers, sentences)["queries"]
+    assert [query["roles"][0]["found"] for query in queries] == [True, False]
 
 
 def test_mistakes_are_refused(wrestlers, tmp_path):

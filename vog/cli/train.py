@@ -89,7 +89,9 @@ def register(commands: Commands) -> None:
     train.add_argument("recipe", help="a YAML file, or a name such as vognet")
     train.add_argument("--data", required=True, help="the store")
     train.add_argument("--out", required=True, metavar="RUN", help="the run's folder")
-    train.add_argument("--init-from", metavar="RUN", help="start from this run's best weights")
+    train.add_argument(
+        "--init-from", metavar="RUN", help="start from this run's best weights, or from `shipped`"
+    )
 
     evaluate = commands.add(
         "eval",

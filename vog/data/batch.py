@@ -11,7 +11,16 @@ from torch import Tensor
 
 
 @dataclass
-class Batch:
+class Tensors:
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        return replace(self, **{name: change(value) for name, value in self.tensors().items()})
+
+
+@dataclass
+class Batch(Tensors):
     strategy: str
 
     features: Tensor  # [B, C, F, P, D]
@@ -40,9 +49,3 @@ class Batch:
     weights: Tensor | None = None  # [R, C, F, P]; over all parts of a step, they make the step's loss
     verb_labels: Tensor | None = None  # [B, C]
     verb_weights: Tensor | None = None  # [B, C]
-
-    def tensors(self) -> dict[str, Tensor]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
-
-    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
-        return replace(self, **{name: change(value) for name, value in self.tensors().items()})  # type: ignore[arg-type]

@@ -50,7 +50,7 @@ class Graph:
         for thing in claimed:
             parts = (edge.second for edge in self.edges if edge.attached and edge.first == thing)
             claimed += [part for part in parts if part not in claimed]
-        return sorted({thing for thing in claimed if not self.things[thing].negated})
+        return [thing for thing in dict.fromkeys(claimed) if not self.things[thing].negated]
 
     def texts(self) -> list[tuple[str, str]]:
         """What is embedded of it, by kind."""

@@ -55,7 +55,7 @@ def from_table(table: pa.Table) -> Embeddings:
 class Texts:
     clauses: np.ndarray  # [Q, S] unit vectors, in the space of the segments
     sentences: np.ndarray  # [Q, S] the same; a store that lacks a sentence gives its clause
-    nouns: np.ndarray  # [distinct nouns, D - 2] unit vectors, in the space of the proposals; row 0 is zeros
+    nouns: np.ndarray  # [distinct nouns, width] unit vectors, in the space of the proposals; row 0 is zeros
     role_nouns: np.ndarray  # [A] each role's row of `nouns`
 
     @classmethod
@@ -67,10 +67,8 @@ class Texts:
             sentences.append(embeddings.get(("clause", query.sentence.lower()), clauses[-1]))
             for noun in map(_noun, query.roles):
                 role_nouns.append(0 if noun is None else rows.setdefault(noun, len(rows) + 1))
-        nouns = [
-            np.zeros(layout.proposal_width - 2, np.float16),
-            *(embeddings["noun", noun] for noun in rows),
-        ]
+        nouns = [embeddings["noun", noun] for noun in rows]
+        nouns.insert(0, np.zeros(len(nouns[0]) if nouns else layout.proposal_width - 2, np.float16))
         return cls(np.stack(clauses), np.stack(sentences), np.stack(nouns), np.array(role_nouns))
 
     def fields(self, queries: np.ndarray, roles: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,37 +1,30 @@
 """Ground sentences in a video."""
 
 import math
-import os
-import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
+from vog import files
 from vog.errors import UserError
-from vog.ground.linking import link
-from vog.ground.trained import Trained, open_run
-from vog.ground.window import Window
-from vog.ground.zero_shot import ZeroShot
-from vog.language.clauses import Clause, Span
+from vog.ground.decoder import Decoder
+from vog.ground.footage import Footage
+from vog.ground.question import Question
+from vog.ground.result import Result
+from vog.ground.scoring import Scorer
 from vog.language.labeller import load_labeller
+from vog.run import SHIPPED, Run
 from vog.video.decode import Video
-from vog.video.sources import open_video
+from vog.video.sources import Source, open_video
 
-KEPT_WINDOWS = 6
-MIN_WINDOW = 0.1
-# Not manner, time or purpose: "in slow motion" has a noun, but no box.
-OBJECT_ROLES = re.compile(r"ARG[0-5A]|ARGM-(LOC|DIR|GOL|COM)")
+KEPT_VIDEOS = 6
+MIN_WINDOW, MAX_FRAMES = 0.1, 100
 
 
-def is_groundable(span: Span) -> bool:
-    instrument = span.role == "ARGM-MNR" and span.words[0].lower() == "with"
-    return bool(span.head and (instrument or OBJECT_ROLES.fullmatch(span.role)))
-
-
-def check_settings(window: float, threshold: float | None) -> None:
+def check_settings(frames: int | None, window: float, threshold: float | None) -> None:
+    if frames is not None and not 1 <= frames <= MAX_FRAMES:
+        raise UserError(f"frames={frames} is not possible: it must be from 1 to {MAX_FRAMES}.")
     if not MIN_WINDOW <= window < math.inf:
         raise UserError(f"window={window} is not possible: it must be at least {MIN_WINDOW} seconds.")
     if threshold is not None and not 0 <= threshold < 1:
@@ -39,96 +32,68 @@ def check_settings(window: float, threshold: float | None) -> None:
 
 
 class VideoGrounder:
-    """Load once, call many times. The last few windows' features are kept for further sentences.
+    """Load once, call many times. The last few videos are kept, so a further sentence extracts nothing.
 
-    `model` is a run; without it, grounding is zero-shot. A video is cut into windows of about `window`
-    seconds, and `frames` are sampled from each (10, or as many as the run was trained on).
+    `model` is a run, and by default the shipped one. The detector sees the frames where the picture changes,
+    or if `frames` is given, that many in each `window` of seconds. What scores above `threshold` is found.
     """
 
     def __init__(
         self,
-        model: str | None = None,
+        model: files.Location | None = None,
         frames: int | None = None,
         window: float = 10.0,
         threshold: float | None = None,
-        labeller: str = "rules",
+        labeller: files.Location = "rules",
     ) -> None:
-        check_settings(window, threshold)
-        self.model, self.window = model, window
-        self.labeller = load_labeller(labeller)
-        self.scorer = Trained(open_run(model), frames, threshold) if model else ZeroShot(frames, threshold)
-        self._windows: dict[str, Window] = {}
+        check_settings(frames, window, threshold)
+        self.model, self.window = None if model is None else str(model), window
+        self.labeller = load_labeller(str(labeller))
+        self.scorer = Scorer(Run.open(SHIPPED if model is None else model))
+        self.extractor = self.scorer.extractor
+        # The paper's model looks across frames, so it needs as many as it was trained on.
+        self.frames = frames or (None if self.scorer.is_calibrated else self.extractor.layout.frames)
+        self.threshold = self.scorer.threshold if threshold is None else threshold
+        self._watched: dict[tuple, Footage] = {}
 
     def __call__(
         self,
-        video: str | os.PathLike[str] | Video,
+        video: Source,
         sentences: str | Sequence[str],
         start: float | None = None,
         end: float | None = None,
-    ) -> dict[str, Any]:
-        """The document that `vog ground --json` prints."""
-        sentences = [sentences] if isinstance(sentences, str) else list(sentences)
-        labelled = zip(sentences, self.labeller.label(sentences), strict=True)
-        queries = [(sentence, query) for sentence, frames in labelled for query in frames]
-        video = open_video(video)
+        fps: float | None = None,
+    ) -> Result:
+        """`video` is a path or an s3:// URL, a picture, or frames in memory at `fps` frames a second."""
+        question, video = self.ask(sentences), open_video(video, fps)
+        result = self.answer(question, self.watch(video, start, end))
+        result.source = video
+        return result
+
+    def ask(self, sentences: str | Sequence[str]) -> Question:
+        if not (sentences := [sentences] if isinstance(sentences, str) else list(sentences)):
+            raise UserError("Give at least one sentence.")
+        return Question.of(self.labeller.parse(sentences), self.extractor.embed)
+
+    def watch(self, video: Video, start: float | None = None, end: float | None = None) -> Footage:
         start, end = video.span(start, end)
+        key = video.url, start, end, video.fingerprint(list(video.numbers(start, end)))
+        if (footage := self._watched.pop(key, None)) is None:
+            footage = Footage.watch(video, self.extractor, start, end, self._keyframes(video, start, end))
+        self._watched[key] = footage
+        if len(self._watched) > KEPT_VIDEOS:
+            del self._watched[next(iter(self._watched))]
+        return footage
+
+    def answer(self, question: Question, footage: Footage) -> Result:
+        """It needs no pixels, so `footage` can come from an index."""
+        facts = {name: getattr(footage, name) for name in ("video", "width", "height", "start", "end")}
+        method = {"method": "trained", "model": self.model, "threshold": self.threshold}
+        found = Decoder(question, footage, self.scorer(question, footage), self.threshold)()
+        return Result(facts | method | found)
+
+    def _keyframes(self, video: Video, start: float, end: float) -> list[int] | None:
+        if self.frames is None:
+            return None
         edges = np.linspace(start, end, max(1, round((end - start) / self.window)) + 1)
-
-        sampled: dict[int, dict[str, Any]] = {}
-        # By query and role, then by frame, since a short video repeats its frames.
-        found: list[dict[Span, dict]] = [{span: {} for span in query.spans} for _, query in queries]
-        for first, last in tqdm(list(pairwise(edges)), unit="window", disable=None, delay=5, leave=False):
-            frames = video.sample(first, last, self.scorer.extractor.layout.frames).tolist()
-            sampled |= {
-                frame: {"frame": frame, "time": round(float(video.times[frame]), 6)} for frame in frames
-            }
-            window = self.extract(video, frames)
-            for (_, query), boxes in zip(queries, found, strict=True):
-                for role, place, box in self._ground(window, query):
-                    boxes[role][frames[place]] = sampled[frames[place]] | box
-        return {
-            "video": video.url,
-            "width": video.width,
-            "height": video.height,
-            "start": start,
-            "end": end,
-            "method": self.scorer.method,
-            "model": self.model,
-            "threshold": self.scorer.threshold,
-            "frames": list(sampled.values()),
-            "queries": [_describe(*query, boxes) for query, boxes in zip(queries, found, strict=True)],
-        }
-
-    def extract(self, video: Video, frames: list[int]) -> Window:
-        key = video.fingerprint(frames)
-        window = self._windows.pop(key, None) or Window.extract(video, frames, self.scorer.extractor)
-        self._windows[key] = window
-        if len(self._windows) > KEPT_WINDOWS:
-            del self._windows[next(iter(self._windows))]
-        return window
-
-    def _ground(self, window: Window, query: Clause) -> list[tuple[Span, int, dict[str, Any]]]:
-        """Each box that was found, with its role and its frame's place in the window."""
-        roles = [span for span in query.spans if is_groundable(span)]
-        if not roles or not window.valid.any():
-            return []
-        scores, boxes = self.scorer(window, query, roles), window.features.boxes
-        return [
-            (
-                role,
-                at,
-                {
-                    "box": boxes[at, best].astype(float).round(1).tolist(),
-                    "score": float(f"{own[at, best]:.3g}"),
-                },
-            )
-            for role, own, path in zip(roles, scores, link(scores, boxes), strict=True)
-            for at, best in path.items()
-        ]
-
-
-def _describe(sentence: str, query: Clause, boxes: dict[Span, dict]) -> dict[str, Any]:
-    document: dict[str, Any] = {"sentence": sentence} | query.to_json()
-    for role, span in zip(document["roles"], query.spans, strict=True):
-        role.update(groundable=is_groundable(span), found=bool(boxes[span]), boxes=list(boxes[span].values()))
-    return document
+        return [int(frame) for part in pairwise(edges) for frame in video.sample(*part, self.frames)]

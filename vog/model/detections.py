@@ -47,6 +47,10 @@ class Detections:
         """[..., K, P] for unit `phrases` [..., K, E]."""
         return (phrases @ self.embeddings.mT + self.shift.mT) * self.scale.mT
 
+    def cosines(self, texts: Tensor) -> Tensor:
+        """[..., K, P] between the encoder's unit `texts` [..., K, S] and the regions' looks."""
+        return texts @ self.looks.mT / self.looks.shape[-1] ** 0.5
+
     def log_scores(self, phrases: Tensor) -> Tensor:
         """[B, K, C, F, P] for features [B, C, F, P, D] and `phrases` [B, K, E]."""
         return F.logsigmoid(self.logits(phrases[:, None, None])).movedim(3, 1)

@@ -82,9 +82,9 @@ class Extractor:
 
     def probabilities(self, features: np.ndarray, phrases: np.ndarray) -> np.ndarray:
         """The bare detector's scores [..., K, N] of features [..., N, D] for embedded phrases [K, width]."""
-        return self._logits(features, phrases).sigmoid().numpy()
+        return self.logits(features, phrases).sigmoid().numpy()
 
-    def _logits(self, features: np.ndarray, phrases: np.ndarray) -> torch.Tensor:
+    def logits(self, features: np.ndarray, phrases: np.ndarray) -> torch.Tensor:
         return Detections(torch.tensor(features).float(), phrases.shape[-1]).logits(
             torch.tensor(phrases).float()
         )
@@ -115,7 +115,7 @@ class Extractor:
 
     def _keep(self, boxes: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         settings, sides = self.settings, torch.from_numpy(boxes[:, 2:] - boxes[:, :2])
-        logits = self._logits(features, self._common_nouns)  # [nouns, N]
+        logits = self.logits(features, self._common_nouns)  # [nouns, N]
         ranks = (logits - settings.rarity * logits.amax(1, keepdim=True)).amax(0)
         ranks += settings.generality * logits.mean(0)
         ranks += settings.size * (sides.prod(1) / sides.prod(1).max()).clamp_min(1e-6).log()

@@ -18,7 +18,7 @@ from torch import Tensor
 from vog.perception.hub import Pretrained
 from vog.perception.products import Product, attend, best_device, product
 
-BATCH_TOKENS = 1024
+BATCH_TOKENS = {"cpu": 256, "cuda": 16384}
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "quick_gelu": lambda x: F.silu(x.mul_(1.702), inplace=True).mul_(1 / 1.702),
     "gelu": F.gelu,
@@ -108,5 +108,7 @@ def embed_by_length(tokens: Sequence[Sequence[int]], embed: Callable[[Tensor], T
     """Unit vectors [texts, D]. `embed` gets texts of one length at a time, so nothing is spent on padding."""
     order, parts = sorted(range(len(tokens)), key=lambda text: len(tokens[text])), []
     for length, texts in groupby((tokens[text] for text in order), len):
-        parts += map(embed, torch.tensor(list(texts)).split(max(BATCH_TOKENS // length, 1)))
+        parts += map(
+            embed, torch.tensor(list(texts)).split(max(BATCH_TOKENS[best_device().type] // length, 1))
+        )
     return F.normalize(torch.cat(parts), dim=-1).cpu().numpy()[np.argsort(order)]

@@ -83,7 +83,7 @@ def _moments(video: Video, numbers: range, forced: set[int], density: float) -> 
         is_closing = is_last or step.time >= ends[0]
         # A box is better drawn between two keyframes than carried on from the last.
         is_due = budget.due >= (0.4 if is_closing else 1)
-        is_key = is_due if has_key else is_last or step.time >= settled
+        is_key = is_due if has_key else is_last or (density > 0 and step.time >= settled)
         if is_key := is_key or frame.number in forced:
             budget.spend()
             has_key = True

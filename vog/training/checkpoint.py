@@ -14,7 +14,7 @@ from vog.errors import UserError
 from vog.evaluation.predict import require_held_out
 from vog.model.grounder import Grounder
 from vog.recipes import dotted
-from vog.run import BEST, DESCRIPTION, LAST, Run, as_used
+from vog.run import BEST, DESCRIPTION, LAST, Model, Run, as_used, locate
 
 # These change how the work is done and not what it is, so a resumed run may change them.
 FREE_SETTINGS = {
@@ -48,7 +48,7 @@ def prepare_run(
     config: Config, store: Store, url: files.Location, init_from: files.Location | None = None
 ) -> Run:
     """The run at `url`, which is made unless the same one is there already."""
-    url, parent_url = files.absolute(url), files.absolute(init_from) if init_from else None
+    url, parent_url = files.absolute(url), locate(init_from) if init_from else None
     config, notes = as_used(config, store.layout)
     if folders.require_ours(url, "a run", DESCRIPTION):
         run = _same_run(Run.open(url), config, store, parent_url)
@@ -97,26 +97,26 @@ def _same_run(run: Run, config: Config, store: Store, init_from: str | None) -> 
     return run
 
 
-def initial_model(run: Run) -> Grounder:
+def initial_model(run: Run) -> Model:
     torch.manual_seed(run.config.seed)
     model = run.new_model()
     if run.init_from and not files.exists(run.file(LAST)):
         own, inherited = model.state_dict(), Run.open(run.init_from).load_model().state_dict()
         for name in own.keys() & inherited.keys():  # all but a verb score that only one of them has
             own[name][: len(inherited[name])] = inherited[name]  # new words follow the old ones
-    if run.config.released and model.verb is not None:
+    if run.config.released and isinstance(model, Grounder) and model.verb is not None:
         model.verb.requires_grad_(False)  # the authors never train it
     return model
 
 
-def save(run: Run, model: Grounder, optimizer: torch.optim.Optimizer, progress: Progress) -> None:
+def save(run: Run, model: Model, optimizer: torch.optim.Optimizer, progress: Progress) -> None:
     tensors = dict(model.state_dict())
     for name, weight in model.named_parameters():
         tensors |= {f"{_ADAM}{name}/{part}": value for part, value in optimizer.state.get(weight, {}).items()}
     run.write_checkpoint(LAST, tensors, asdict(progress))
 
 
-def restore(run: Run, model: Grounder, optimizer: torch.optim.Optimizer) -> Progress:
+def restore(run: Run, model: Model, optimizer: torch.optim.Optimizer) -> Progress:
     if not files.exists(run.file(LAST)):
         return Progress()
     tensors, state = run.read_checkpoint(LAST)

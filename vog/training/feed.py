@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from vog.data.batch import Batch
-from vog.data.collate import Collator
 from vog.data.plan import CHUNK_GROUPS, Plan, Rows
 from vog.data.sampling import Groups
 from vog.device import Device
+from vog.run import Collate
 
 Source = Callable[[Plan, int], Iterable[Rows]]  # from a step on, in chunks of whole forward passes
 
@@ -18,7 +18,7 @@ def sample_here(plan: Plan, first_step: int) -> Iterator[Rows]:
             yield plan.sample(epoch, start, steps)
 
 
-def batches(plan: Plan, chunks: Iterable[Rows], collate: Collator, device: Device) -> Iterator[Batch]:
+def batches(plan: Plan, chunks: Iterable[Rows], collate: Collate, device: Device) -> Iterator[Batch]:
     def load(rows: Rows) -> Batch:
         if "features" not in rows:
             rows = plan.gather(rows, device.empty)

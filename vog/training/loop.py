@@ -18,7 +18,7 @@ from vog.run import BEST, LAST, Run
 from vog.run_format import figures_of
 from vog.team import Team
 from vog.training import checkpoint, feed
-from vog.training.bank import fit_bank
+from vog.training.fit import solve_fixed_weights
 from vog.training.journal import Journal, SilentJournal
 from vog.training.step import Stepper, learning_rate
 
@@ -39,9 +39,8 @@ class Trainer:
         self.run, self.config = run, run.config
         self.device, self.team = device or Device(run.config.train.precision), team or Team()
         self.model = checkpoint.initial_model(run)
-        bank = self.model.prior and self.model.prior.bank
-        if bank and self.team.leads and not files.exists(run.file(LAST)):  # DDP hands it to the others
-            fit_bank(bank, self.config, store)
+        if self.team.leads and not files.exists(run.file(LAST)):  # the first worker hands them to the others
+            solve_fixed_weights(self.model, run, store)
         self.model.to(self.device.where)
         self.stepper = Stepper(self.model, self.config.train, self.device, self.team.size)
         self.progress = checkpoint.restore(run, self.model, self.stepper.optimizer)

@@ -33,6 +33,8 @@ class Stepper:
             [weight for weight in model.parameters() if weight.requires_grad],
             self.lr,
             (config.betas[0], config.betas[1]),
+            weight_decay=config.weight_decay,
+            decoupled_weight_decay=True,
             fused=True,
             capturable=self.uses_graphs,
         )
@@ -58,12 +60,17 @@ class Stepper:
             waits = self.workers > 1 and batch is not parts[-1]
             with self.model.no_sync() if waits else nullcontext():  # type: ignore[operator]
                 with self.device.autocast():
-                    loss = grounding_loss(self.model(batch), batch, self.ranking)
+                    loss = self._loss(batch)
                 (loss * self.workers).backward()  # DDP averages, and the parts must add up
             losses.append(loss.detach())
         self.optimizer.step()
         self.optimizer.zero_grad()
         return torch.stack(losses).sum()
+
+    def _loss(self, batch: Batch) -> Tensor:
+        if own := getattr(self.model, "loss", None):
+            return own(batch)
+        return grounding_loss(self.model(batch), batch, self.ranking)
 
     def _replay(self, batch: Batch) -> Tensor:
         """At small batches a step is a thousand short kernels, which take longer to launch than to run."""
