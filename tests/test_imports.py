@@ -11,10 +11,10 @@ import vog
 
 PACKAGE = Path(vog.__file__).parent
 LAYERS = [
-    "errors progress s3 team",
+    "errors progress hf s3 team",
     "config files runtime",
     "documents locks resources",
-    "folders formats yaml_files",
+    "checked folders formats yaml_files",
     "recipes run_format weights",
     "data",
     "language model device synth",

@@ -199,8 +199,8 @@ def test_a_groups_file_keeps_its_order_and_says_what_it_leaves_out(store, tmp_pa
         ({"target": "c8", "clips": [f"c{i}" for i in range(9)]}, "at most 8"),
         ({"target": "c8", "clips": ["c8"], "query": "q3"}, "has no query 'q3'"),
         ({"target": "c3", "clips": ["c3"], "query": "q3"}, "already has a group, on line 1"),
-        ({"target": "c8", "clips": "c8"}, "is written"),
-        ({"target": "c8", "clips": ["c8"], "qeury": "q8"}, "no other key"),
+        ({"target": "c8", "clips": "c8"}, "must be a list"),
+        ({"target": "c8", "clips": ["c8"], "qeury": "q8"}, "qeury .* no such key"),
     ],
 )
 def test_a_faulty_group_is_named_by_its_line(store, tmp_path, line, message):

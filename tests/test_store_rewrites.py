@@ -26,7 +26,8 @@ EMBEDDINGS = random_embeddings(LAYOUT, QUERIES) | {("phrase", "a red hat"): np.o
 
 def tracks(clips):
     rows = [
-        {"clip": clip.id, "trail": [b"\0", clip.id.encode()], "at": {"box": clip.boxes[0]}} for clip in clips
+        {"clip": clip.id, "trail": [b"\0", clip.id.encode()], "at": {"box": (clip.boxes or [None])[0]}}
+        for clip in clips
     ]
     return pa.Table.from_pylist(rows)
 
@@ -83,8 +84,13 @@ def test_a_clip_does_not_lose_its_other_sentences_or_its_boxes(tmp_path):
     second = replace(QUERIES[0], id="second", sentence="He smiles")
     before = importer(tmp_path, queries=[*QUERIES, second]).id
     bare = replace(QUERIES[1], roles=[replace(role, boxes=[], frames=[]) for role in QUERIES[1].roles])
+    unboxed = replace(CLIPS[1], boxes=[], frames=[])
     with pytest.raises(UserError, match=r"clips c0, c1 that this input would drop.*--replace"):
-        importer(tmp_path, CLIPS[:2], [second, bare])
+        importer(tmp_path, [CLIPS[0], unboxed], [second, bare])
+    assert Store(tmp_path).id == before
+    before = importer(tmp_path, CLIPS[1:2], [bare]).id  # its boxes are now of things that head no role
+    with pytest.raises(UserError, match="clips c1 that this input would drop"):
+        importer(tmp_path, [unboxed], [bare])
     assert Store(tmp_path).id == before
 
 

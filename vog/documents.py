@@ -7,7 +7,7 @@ import re
 import zlib
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -49,20 +49,24 @@ class _TooMany(UserError):
 
 
 @contextmanager
-def blaming(where: str) -> Iterator[None]:
+def errors_at(where: str) -> Iterator[None]:
+    """Puts the place in the user's file before the message of a UserError."""
     try:
         yield
     except UserError as error:
         raise UserError(f"{where}: {error}") from None
 
 
-def read_text(url: str, most: int = MAX_BYTES) -> str:
+blaming = errors_at
+
+
+def read_text(url: files.Location, most: int = MAX_BYTES) -> str:
     too_large = UserError(f"{url} is larger than the limit of {most >> 20} MB. Check the path, or split it.")
     if files.size(url) > most:
         raise too_large
     data = files.read(url)
     try:
-        if url.endswith(".gz") and len(data := gzip.open(io.BytesIO(data)).read(most + 1)) > most:  # noqa: SIM115
+        if str(url).endswith(".gz") and len(data := gzip.open(io.BytesIO(data)).read(most + 1)) > most:  # noqa: SIM115
             raise too_large
         text = data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
@@ -88,24 +92,24 @@ _SLIP = r",(?=\s*[}\]])|^[ \t]*(?:#|//).*"  # a comma before a closing bracket, 
 _TEXT_OR_SLIP = re.compile(rf'("(?:[^"\\\n]++|\\.)*+"?)|{_SLIP}', re.M)
 
 
-def _read_json_text(url: str) -> str:
+def _read_json_text(url: files.Location) -> str:
     text = read_text(url).replace("\r\n", "\n").replace("\r", "\n")
     may_slip = re.search(r",\s*[}\]]", text) or re.search(r"\n[ \t]*[#/]", f"\n{text}")
     return _TEXT_OR_SLIP.sub(r"\1", text) if may_slip else text
 
 
-def read_json(url: str) -> Any:
+def read_json(url: files.Location) -> Any:
     try:
         return _DECODER.decode(_read_json_text(url))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{url} is not valid JSON: {error}.") from None
 
 
-def write_json(url: str, document: Any) -> None:
+def write_json(url: files.Location, document: Any) -> None:
     files.write(url, json.dumps(document, indent=1).encode() + b"\n")
 
 
-def read_jsonl(url: str, mistakes: Mistakes | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
+def read_jsonl(url: files.Location, mistakes: Mistakes | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object of JSON Lines or of a JSON array, with the line on which it starts.
 
     A fault is raised, unless it can be added to `mistakes`.
@@ -151,34 +155,22 @@ def _values(text: str) -> Iterator[tuple[int, Any]]:
         yield number, ValueError("is not valid JSON: the file ends inside its array")
 
 
-def read_versioned(url: str, wanted: dict[str, Any]) -> dict[str, Any]:
-    """A JSON object whose `format` and `version` must be the `wanted` ones."""
-    document = read_json(url)
-    if not isinstance(document, dict) or document.get("format") != wanted["format"]:
-        raise UserError(f"{url} is not of the format {wanted['format']}. Check the path.")
-    if document.get("version") != wanted["version"]:
-        raise UserError(
-            f"{url} has format version {document.get('version')!r:.20}, and this vog reads up to version "
-            f"{wanted['version']}. Upgrade vog."
-        )
-    return document
-
-
 def as_id(value: Any) -> Any:
     if type(value) is float and value.is_integer() and abs(value) < 2**53:  # pandas writes 12.0
         value = int(value)
     return str(value).strip() if type(value) in (int, str) else value
 
 
-def typed_by_hand(record: dict[str, Any], readers: dict[str, Callable], where: str) -> dict[str, Any]:
-    """The record with lower-case keys and no blanks. `readers` take some keys' values, or their items."""
+def tidied(record: dict[str, Any], where: str) -> dict[str, Any]:
+    """The record with lower-case keys, and without its blank values."""
     tidy = {key.strip().lower(): value for key, value in record.items()}
     if len(tidy) < len(record):
         raise UserError(f"{where}: two keys differ only in their letter case or spaces. Keep one.")
-    for key in tidy.keys() & readers.keys():
-        read, value = readers[key], tidy[key]
-        tidy[key] = list(map(read, value)) if isinstance(value, list) else read(value)
     return {key: value for key, value in tidy.items() if not _is_blank(value)}
+
+
+def typed_by_hand(record: dict[str, Any], _: dict, where: str) -> dict[str, Any]:
+    return tidied(record, where)
 
 
 def _is_blank(value: Any) -> bool:

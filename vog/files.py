@@ -1,4 +1,4 @@
-"""Local paths and s3:// URLs. A storage fault becomes a message that names its cause."""
+"""Local paths, s3:// URLs and, for reading, hf:// URLs. A fault becomes a message with its cause."""
 
 import errno
 import os
@@ -34,20 +34,25 @@ def is_local(url: Location) -> bool:
     return "://" not in os.fspath(url)
 
 
+def is_hub(url: Location) -> bool:
+    return os.fspath(url).startswith("hf://")
+
+
 def absolute(url: Location, follow: bool = True) -> str:
     """Links are followed in what the user names. In a folder, which may be a stranger's, they are not."""
     refuse_windows()
     url = os.fspath(url)
-    if re.match(r"s3:/[^/]", url):
-        raise UserError("pathlib.Path turns s3:// into s3:/. Give an S3 URL as a string, s3://BUCKET/PATH.")
+    if cut := re.match(r"(s3|hf):/[^/]", url):
+        raise UserError(f"pathlib.Path turns {cut[1]}:// into {cut[1]}:/. Give a URL as a string.")
     if follow and re.match(r"s3://.*\?[\w-]+(=|&|$)", url):
         raise UserError("An s3:// URL takes no ?options. Name the server in AWS_ENDPOINT_URL.")
-    if re.fullmatch(r"s3://[\w.-]+(/.*)?", url):
+    if re.fullmatch(r"s3://[\w.-]+(/.*)?|hf://[\w.-]+/.+", url):
         return url.rstrip("/")
     if not url or not is_local(url):
         # The URL is not repeated, since it may hold a password.
         raise UserError(
-            "A location must be a local path or s3://BUCKET/PATH. Give credentials by the AWS settings."
+            "A location must be a local path or s3://BUCKET/PATH, or hf://OWNER/NAME to read from. "
+            "Give credentials by the AWS settings or HF_TOKEN."
         )
     return (os.path.realpath if follow else os.path.abspath)(os.path.expanduser(url))  # noqa: PTH111
 
@@ -70,6 +75,10 @@ def filesystem(url: Location) -> tuple[Any, str]:
     url = absolute(url, follow=False)
     if is_local(url):
         return fsspec.filesystem("file"), url
+    if is_hub(url):
+        from vog.hf import Hub
+
+        return Hub(), url.removeprefix("hf://")
     from vog.s3 import PatientS3
 
     s3 = PatientS3(
@@ -110,7 +119,7 @@ def _cause(error: Exception, url: Location) -> str:
         return "it does not exist. Check the path."
     if is_full(error):
         return "the disk is full. Free some space and run the command again."
-    if is_local(url):
+    if is_local(url) or is_hub(url):
         return f"{getattr(error, 'strerror', None) or error}."
     kind = type(error).__name__
     if isinstance(error, PermissionError) or "Credential" in kind:
@@ -123,7 +132,7 @@ def _cause(error: Exception, url: Location) -> str:
 
 def _require_bucket(url: Location) -> None:
     """s3fs reports a missing bucket as a missing file."""
-    if not is_local(url):
+    if os.fspath(url).startswith("s3://"):
         fs, path = filesystem(url)
         bucket, _, key = path.partition("/")
         fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=key, MaxKeys=1)
@@ -185,13 +194,26 @@ def read(url: Location) -> bytes:
         return fs.cat_file(path) if is_local(url) else fs.cat_file(path, max_concurrency=1)
 
 
+def on_disk(url: Location) -> str:
+    """The path of a file that is local, or on Hugging Face and so in its cache."""
+    fs, path = filesystem(url)
+    with explained(url):
+        return fs.on_disk(path) if is_hub(url) else path
+
+
 def _ask_guards(url: Location) -> None:
+    refuse_writing(url)
     for folder, guard in list(guards.items()):
         if absolute(url, follow=False).startswith(f"{folder}/") and LOCK not in os.fspath(url):
             guard()
 
 
-def refuse_temporary(url: Location) -> None:
+def refuse_writing(url: Location) -> None:
+    """Where nothing can be written, or nothing would stay."""
+    if is_hub(url):
+        raise UserError(
+            f"Cannot write {url}: vog only reads from hf://. Give a folder as the output, and `hf upload` it."
+        )
     if is_local(url) and "/runtime_resources/working_dir_files/" in os.fspath(url):
         raise UserError(
             f"{url} is in the job's working directory, which Ray deletes when the job ends. "
@@ -203,6 +225,7 @@ def refuse_temporary(url: Location) -> None:
 def create(url: Location) -> Iterator[IO[bytes]]:
     """Stream into a file that appears whole or not at all."""
     fs, path = filesystem(url)
+    refuse_writing(path if is_local(url) else url)
     with explained(url, "write"):
         if not is_local(url):
             with tempfile.NamedTemporaryFile() as spool:
@@ -211,7 +234,6 @@ def create(url: Location) -> Iterator[IO[bytes]]:
                 _ask_guards(url)
                 fs.put_file(spool.name, path)
             return
-        refuse_temporary(path)
         target = Path(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")

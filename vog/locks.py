@@ -52,7 +52,7 @@ def writing(url: files.Location) -> Iterator[None]:
 
 
 def _acquire(url: str) -> ExitStack:
-    files.refuse_temporary(files.join(url, ""))
+    files.refuse_writing(files.join(url, ""))
     with ExitStack() as stack:
         with files.explained(url, "write"):
             locked = files.is_local(url) and _lock_on_disk(Path(url), stack)

@@ -91,10 +91,10 @@ def test_real_entities_words_align(test_data):
     "change, cause",
     [
         ({"process_idx": [[1, 11], [-1], [6]]}, "not among 13 tokens"),
-        ({"frame_ind": [2, 10, 2]}, "frames run"),
+        ({"frame_ind": [2, 10, 2]}, "less than 10"),
         ({"process_bnd_box": [MAN]}, "one box and one frame"),
         ({"process_bnd_box": [MAN, MAN, [0, 0, 1, float("nan")]]}, "finite"),
-        ({"tokens": "A man"}, "not a list"),
+        ({"tokens": "A man"}, "must be a list"),
     ],
 )
 def test_bad_entities_name_their_video(tmp_path, change, cause):

@@ -113,8 +113,13 @@ def test_stored_clips_are_dropped_only_on_request(release, asrl_store):
     assert len(imported(release, skip_missing=True, replace=True).clips) == len(asrl_store.clips) - 1
 
 
-def test_a_kill_or_a_full_disk_leaves_the_old_store_or_the_new(release, tmp_path):
+def test_a_kill_or_a_full_disk_leaves_the_old_store_or_the_new(release, tmp_path, monkeypatch):
+    def copy_here(writer, box_url, sources, keys):  # a worker's writes would not be hit
+        convert._copy(writer, box_url, sources, [keys[source.clip] for source in sources])
+
     imported(release)
+    monkeypatch.setattr(convert, "_copy_all", copy_here)
+    np.save(release / PROPOSALS, np.load(release / PROPOSALS) + 1)
     with editing(release / QUERY_LISTS["val"]) as rows:
         rows[0]["sent"] = "Corrected"
     found = read_annotations(str(release))

@@ -42,9 +42,7 @@ def build_asrl(
     if release and videos:
         raise UserError("--release and --videos are two sources of features. Give one.")
     load_labeller(os.fspath(labeller))  # a wrong name shows before Ray starts
-    segments, skipped = read_segments(
-        os.fspath(captions), os.fspath(entities), os.fspath(val) if val else None
-    )
+    segments, skipped = read_segments(captions, entities, val)
     unannotated = sum(segment.tokens is None for segment in segments)
     if release or videos:  # features are too costly for clips that can have no box
         skipped["captions that Entities lacks"] = unannotated

@@ -1,16 +1,16 @@
 """Read ActivityNet Captions and ActivityNet-Entities, and align their words."""
 
 import hashlib
-import math
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from typing import Any
+from typing import Annotated, Any, Self
 
-from vog import documents
+from pydantic import BaseModel, Field, model_validator
+
+from vog import documents, files
 from vog.asrl.release import FRAMES
+from vog.checked import Count, Number, checked
 from vog.errors import UserError
 from vog.language.clauses import Mention
 
@@ -33,59 +33,72 @@ class Segment:
     frames: list[int] = field(default_factory=list)
 
 
-@contextmanager
-def _expecting(where: str, shape: str) -> Iterator[None]:
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise UserError(f"{where} must hold {shape} ({type(error).__name__}: {error!s:.200}).") from None
+class _Captioned(BaseModel):
+    """A video of ActivityNet Captions."""
+
+    duration: Number
+    timestamps: list[tuple[Number, Number]]
+    sentences: list[str]
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if len(self.timestamps) != len(self.sentences):
+            raise ValueError("each sentence needs one pair of timestamps")
+        return self
 
 
-def _typed(values: Any, *types: type) -> list:
-    if not isinstance(values, list) or not all(type(value) in types for value in values):
-        raise TypeError(f"{values!r:.80} is not a list of {types[0].__name__}")
-    return values
+class _Entities(BaseModel):
+    """A segment of ActivityNet-Entities. The lists after `tokens` have an item for each object."""
+
+    tokens: list[str]
+    process_idx: list[list[int]]
+    process_clss: list[list[str]]
+    process_bnd_box: list[tuple[Number, Number, Number, Number]]
+    frame_ind: list[Annotated[Count, Field(lt=FRAMES)]]
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if not all(0 <= place < len(self.tokens) for places in self.process_idx for place in places):
+            raise ValueError(f"{self.process_idx} is not among {len(self.tokens)} tokens")
+        if list(map(len, self.process_idx)) != list(map(len, self.process_clss)):
+            raise ValueError("each place in process_idx needs one class in process_clss")
+        boxes = len(self.process_bnd_box)
+        if boxes not in (0, len(self.process_idx)) or len(self.frame_ind) != boxes:
+            raise ValueError("each object needs one box and one frame")
+        return self
 
 
-def _numbers(values: Any, count: int) -> list[float]:
-    if len(_typed(values, float, int, str)) != count or not all(math.isfinite(float(x)) for x in values):
-        raise ValueError(f"{values!r:.80} is not {count} finite numbers")
-    return [float(value) for value in values]
+def _objects(value: Any, where: str, shape: str) -> dict[str, dict[str, Any]]:
+    """A JSON object of objects, with their keys tidied."""
+    if not isinstance(value, dict) or not all(isinstance(inner, dict) for inner in value.values()):
+        raise UserError(f"{where} must hold {shape}.")
+    return {key: documents.tidied(inner, f"{where}, at {key}") for key, inner in value.items()}
 
 
-def _read_captions(url: str) -> dict[str, list[Segment]]:
+def _read_captions(url: files.Location) -> dict[str, list[Segment]]:
     shape = "{video: {duration, timestamps, sentences}}, as ActivityNet Captions does"
-    with _expecting(url, shape):
-        entries = documents.read_json(url).items()
-    videos = {}
-    for video, entry in entries:
-        with _expecting(f"{url}, at {video},", shape):
-            [duration] = _numbers([entry["duration"]], 1)
-            pairs = zip(_typed(entry["sentences"], str), entry["timestamps"], strict=True)
+    videos, mistakes = {}, documents.Mistakes()
+    for video, fields in _objects(documents.read_json(url), str(url), shape).items():
+        if entry := checked(_Captioned, fields, f"{url}, at {video}", mistakes):
             videos[video] = [
-                Segment(f"{video}_segment_{number:02d}", video, "train", text, _numbers(span, 2), duration)
-                for number, (text, span) in enumerate(pairs)
+                Segment(f"{video}_segment_{number:02d}", video, "train", text, list(span), entry.duration)
+                for number, (text, span) in enumerate(zip(entry.sentences, entry.timestamps, strict=True))
             ]
+    mistakes.report()
     if not any(videos.values()):
         raise UserError(f"{url} has no captions. It must hold {shape}.")
     return videos
 
 
-def _annotate(segment: Segment, entry: dict[str, Any]) -> None:
-    segment.tokens = _typed(entry["tokens"], str)
-    for places, classes in zip(entry["process_idx"], entry["process_clss"], strict=True):
-        if not all(0 <= place < len(segment.tokens) for place in _typed(places, int)):
-            raise IndexError(f"{places} is not among {len(segment.tokens)} tokens")
-        segment.objects.append(list(zip(places, _typed(classes, str), strict=True)))
-    segment.boxes = [_numbers(box, 4) for box in entry["process_bnd_box"]]
-    segment.frames = _typed(entry["frame_ind"], int)
-    if len(segment.boxes) not in (0, len(segment.objects)) or len(segment.frames) != len(segment.boxes):
-        raise ValueError("each object needs one box and one frame")
-    if not all(0 <= frame < FRAMES for frame in segment.frames):
-        raise ValueError(f"frames run from 0 to {FRAMES - 1}")
+def _annotate(segment: Segment, entry: _Entities) -> None:
+    pairs = zip(entry.process_idx, entry.process_clss, strict=True)
+    segment.tokens, segment.objects = entry.tokens, [list(zip(*pair, strict=True)) for pair in pairs]
+    segment.boxes, segment.frames = list(map(list, entry.process_bnd_box)), entry.frame_ind
 
 
-def read_segments(captions: str, entities: str, val: str | None) -> tuple[list[Segment], Counter[str]]:
+def read_segments(
+    captions: files.Location, entities: files.Location, val: files.Location | None
+) -> tuple[list[Segment], Counter[str]]:
     """Every caption, and counts of what was left out. The videos of `val` are halved into val and test."""
     held_out = _read_captions(val) if val else {}
     videos = _read_captions(captions)
@@ -99,17 +112,20 @@ def read_segments(captions: str, entities: str, val: str | None) -> tuple[list[S
         "{annotations: {video: {segments: {number: {tokens, process_idx, process_clss, process_bnd_box, "
         "frame_ind}}}}}, as the cleaned ActivityNet-Entities files do"
     )
-    with _expecting(entities, shape):
-        annotations = dict(documents.read_json(entities)["annotations"].items())
+    document = documents.read_json(entities)
+    document = documents.tidied(document, str(entities)) if isinstance(document, dict) else {}
+    annotations = _objects(document.get("annotations"), str(entities), shape)
     skipped: Counter[str] = Counter()
+    mistakes = documents.Mistakes()
     for video, entry in annotations.items():
-        with _expecting(f"{entities}, at {video},", shape):
-            numbered = {str(number): segment for number, segment in enumerate(videos.get(video, []))}
-            for number, record in entry["segments"].items():
-                if number in numbered:
-                    _annotate(numbered[number], record)
-                else:
-                    skipped["Entities segments without a caption"] += 1
+        where = f"{entities}, at {video}"
+        numbered = {str(number): segment for number, segment in enumerate(videos.get(video, []))}
+        for number, fields in _objects(entry.get("segments"), f"{where},", shape).items():
+            if number not in numbered:
+                skipped["Entities segments without a caption"] += 1
+            elif record := checked(_Entities, fields, f"{where}, segment {number}", mistakes):
+                _annotate(numbered[number], record)
+    mistakes.report()
     # Entities annotates only some of the videos, so those are dealt out first.
     order = sorted(
         held_out, key=lambda name: (name not in annotations, hashlib.sha256(name.encode()).digest())

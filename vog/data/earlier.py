@@ -137,9 +137,9 @@ def _kept(store: Store, ids: set[str]) -> Kept:
     return kept
 
 
-def _annotated(queries: Iterable[Query]) -> tuple[dict[str, set[str]], set[str]]:
-    """Each clip's sentences, and the clips that have a box."""
-    sentences, boxed = defaultdict(set), set()
+def _annotated(clips: Iterable[Clip], queries: Iterable[Query]) -> tuple[dict[str, set[str]], set[str]]:
+    """Each clip's sentences, and the clips that have a box, in a role or not."""
+    sentences, boxed = defaultdict(set), {clip.id for clip in clips if clip.boxes}
     for query in queries:
         sentences[query.clip].add(query.sentence)
         if any(role.boxes for role in query.roles):
@@ -147,13 +147,17 @@ def _annotated(queries: Iterable[Query]) -> tuple[dict[str, set[str]], set[str]]
     return sentences, boxed
 
 
-def refuse_thinning(store: Store, named: set[str], queries: list[Query]) -> None:
+def refuse_thinning(store: Store, clips: list[Clip], queries: list[Query]) -> None:
     """A clip's annotations are replaced as a whole, so an input with a part of them would drop the rest."""
+    named = {clip.id for clip in clips}
     try:
-        had, had_boxes = _annotated(query for query in store.all_queries() if query.clip in named)
+        had, had_boxes = _annotated(
+            (clip for clip in store.all_clips() if clip.id in named),
+            (query for query in store.all_queries() if query.clip in named),
+        )
     except Damaged:
         return
-    has, has_boxes = _annotated(queries)
+    has, has_boxes = _annotated(clips, queries)
     if thinned := {clip for clip in had if len(has[clip]) < len(had[clip])} | (had_boxes - has_boxes):
         raise UserError(
             f"{store.url} holds sentences or boxes of the clips {some(thinned)} that this input would drop. "

@@ -1,12 +1,14 @@
 """The fixed groups of an evaluation: those stored with the data, or those of a groups file."""
 
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pyarrow.compute as pc
+from pydantic import BaseModel, model_validator
 
-from vog import documents
+from vog import documents, files
+from vog.checked import Name, checked
 from vog.config import MAX_CLIPS
 from vog.data.arrays import spread
 from vog.data.sampling import Groups, Sampler, shuffled
@@ -22,13 +24,36 @@ _SEED = 0
 log = logging.getLogger(__name__)
 
 
+class _Line(BaseModel, extra="forbid"):
+    """Of a groups file."""
+
+    target: Name
+    clips: list[Name]
+    query: Name | None = None
+
+    @model_validator(mode="after")
+    def _is_a_group(self) -> Self:
+        if len(self.clips) > MAX_CLIPS:
+            raise ValueError(f"the group has {len(self.clips)} clips. List at most {MAX_CLIPS}")
+        if self.target not in self.clips:
+            raise ValueError(f"the target {self.target!r} is not among `clips`. Add it in its slot")
+        if twice := [name for name in self.clips if self.clips.count(name) > 1]:
+            raise ValueError(f"clip {twice[0]!r} is listed twice. List each clip once")
+        return self
+
+
 def pool_of(split: str) -> tuple[str, ...]:
     """The splits from which a split takes its distractors."""
     return ("train",) if split == "train" else ("val", "test")
 
 
 def evaluation_groups(
-    store: "Store", split: str, clips: int, sampling: str, target_first: bool = False, file: str | None = None
+    store: "Store",
+    split: str,
+    clips: int,
+    sampling: str,
+    target_first: bool = False,
+    file: files.Location | None = None,
 ) -> Groups:
     """One group for each query of the split that has a box.
 
@@ -65,7 +90,7 @@ def _stored(store: "Store", rows: np.ndarray, column: str, wanted: int) -> np.nd
     return distractors
 
 
-def _read(store: "Store", split: str, rows: np.ndarray, file: str) -> Groups:
+def _read(store: "Store", split: str, rows: np.ndarray, file: files.Location) -> Groups:
     clip_rows = {name: row for row, name in enumerate(store.clip_ids)}
     queries_of: dict[int, dict[str, int]] = {row: {} for row in clip_rows.values()}
     query_ids = store.queries["id"].to_pylist()
@@ -73,23 +98,28 @@ def _read(store: "Store", split: str, rows: np.ndarray, file: str) -> Groups:
         queries_of[clip][query_ids[row]] = row
 
     found: dict[int, tuple[int, list[int]]] = {}  # query -> its line and its clips
-    for number, line in documents.read_jsonl(file):
-        where = f"{file}, line {number}"
-        line = documents.typed_by_hand(line, dict.fromkeys(("target", "clips"), documents.as_id), where)
-        _check(line, where, clip_rows)
-        queries = queries_of[clip_rows[line["target"]]]
-        if "query" in line and line["query"] not in list(queries):
-            raise UserError(
-                f"{where}: clip {line['target']!r} has no query {line['query']!r}. "
-                f"Name one of {list(queries)}."
-            )
-        for name in [line["query"]] if "query" in line else queries:
+
+    def add(number: int, line: _Line) -> None:
+        if unknown := [name for name in line.clips if name not in clip_rows]:
+            raise UserError(f"the store has no clip {unknown[0]!r}. Use the ids of its clips table.")
+        queries = queries_of[clip_rows[line.target]]
+        if line.query and line.query not in queries:
+            raise UserError(f"clip {line.target!r} has no query {line.query!r}. Name one of {list(queries)}.")
+        for name in [line.query] if line.query else queries:
             if queries[name] in found:
                 raise UserError(
-                    f"{where}: query {name!r} already has a group, on line {found[queries[name]][0]}. "
+                    f"query {name!r} already has a group, on line {found[queries[name]][0]}. "
                     "Remove one, or name a `query` on each line of that clip."
                 )
-            found[queries[name]] = number, [clip_rows[clip] for clip in line["clips"]]
+            found[queries[name]] = number, [clip_rows[clip] for clip in line.clips]
+
+    mistakes = documents.Mistakes()
+    for number, record in documents.read_jsonl(file, mistakes):
+        where = f"{file}, line {number}"
+        if line := checked(_Line, documents.tidied(record, where), where, mistakes):
+            with mistakes.at(where):
+                add(number, line)
+    mistakes.report()
 
     listed = rows[np.isin(rows, list(found))]
     if not len(listed):
@@ -109,25 +139,3 @@ def _read(store: "Store", split: str, rows: np.ndarray, file: str) -> Groups:
     width = max(map(len, lists))
     clips = np.array([group + [-1] * (width - len(group)) for group in lists])
     return Groups(listed, clips, (clips == store.query_clips[listed, None]).argmax(1))
-
-
-def _check(line: dict[str, Any], where: str, known: dict[str, int]) -> None:
-    clips = line.get("clips")
-    if (
-        set(line) - {"query"} != {"target", "clips"}
-        or not isinstance(clips, list)
-        or not all(isinstance(name, str) for name in [line["target"], *clips])
-    ):
-        raise UserError(
-            f'{where}: a group is written {{"target": "c1", "clips": ["c7", "c1"]}}, '
-            'with an optional "query" and no other key.'
-        )
-    if len(clips) > MAX_CLIPS:
-        raise UserError(f"{where}: the group has {len(clips)} clips. List at most {MAX_CLIPS}.")
-    if line["target"] not in clips:
-        raise UserError(f"{where}: the target {line['target']!r} is not among `clips`. Add it in its slot.")
-    for name in clips:
-        if name not in known:
-            raise UserError(f"{where}: the store has no clip {name!r}. Use the ids of its clips table.")
-        if clips.count(name) > 1:
-            raise UserError(f"{where}: clip {name!r} is listed twice. List each clip once.")

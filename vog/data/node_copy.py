@@ -28,7 +28,7 @@ def _cache() -> Path:
 
 def local_copy(store: Store) -> Store | None:
     """The store itself if it is local, else this node's copy of it, or None if a copy does not fit."""
-    if files.is_local(store.url):
+    if files.is_local(store.url) or files.is_hub(store.url):  # which has a cache of its own
         return store
     with files.explained("this node's copy of the store (set by VOG_CACHE)", "write"):
         folder = _cache() / hashlib.sha256(json.dumps(store.manifest).encode()).hexdigest()[:16]

@@ -84,8 +84,11 @@ def verify(url: str, expected: dict[str, Any], copy_to: IO[bytes] | None = None)
 
 
 def damaged(url: str, cause: str) -> Damaged:
-    is_copy = f"/{NODE_COPIES}/" in url
-    advice = "It is only this node's copy: delete it, and run the command again." if is_copy else ADVICE
+    advice = ADVICE
+    if f"/{NODE_COPIES}/" in url:
+        advice = "It is only this node's copy: delete it, and run the command again."
+    elif files.is_hub(url):
+        advice = "Remove your copy with `hf cache rm`, and if the fault stays, tell the repository's owner."
     return Damaged(f"{url} is damaged: {cause}. {advice}")
 
 
@@ -96,7 +99,7 @@ class _OpenShard:
         if not files.exists(path):
             raise damaged(path, "it is missing")
         with files.explained(path):
-            self.descriptor = os.open(path, os.O_RDONLY)
+            self.descriptor = os.open(files.on_disk(path), os.O_RDONLY)
         weakref.finalize(self, os.close, self.descriptor)
 
 
@@ -105,7 +108,7 @@ class ShardReader:
 
     def __init__(self, url: str, layout: Layout, clips: pa.Table) -> None:
         self.type = record_type(layout)
-        self._local = files.is_local(url)
+        self._local = files.is_local(url) or files.is_hub(url)
         self._urls = [files.join(url, shard) for shard in clips["shard"].to_pylist()]
         self._offsets, self._checksums = clips["offset"].to_pylist(), clips["crc32"].to_pylist()
         self._verified = [False] * len(clips)

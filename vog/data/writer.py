@@ -88,7 +88,7 @@ class StoreWriter:
         if not self.replace:
             kept = find_kept(self.stock, named.union(drop))
             if earlier := kept.store or open_earlier(self.url):
-                refuse_thinning(earlier, named, queries)
+                refuse_thinning(earlier, clips, queries)
         check_records(*kept.joined(clips, queries), self.layout.frames)
         return kept
 

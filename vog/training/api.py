@@ -16,6 +16,7 @@ from vog.evaluation.predict import Evaluation
 from vog.files import Location
 from vog.run import Run
 from vog.training import trackers
+from vog.training.card import write_card
 from vog.training.checkpoint import prepare_run
 from vog.training.interrupts import stop_requests
 from vog.training.loop import Trainer
@@ -51,10 +52,13 @@ def train(
         if workers:
             from vog.training.distributed import fit_on_workers
 
-            return fit_on_workers(run, store, workers, until)
-        trainer = Trainer(run, local_copy(store) or store)
-        with stop_requests() as stop:
-            return trainer.fit(until, stop)
+            result = fit_on_workers(run, store, workers, until)
+        else:
+            trainer = Trainer(run, local_copy(store) or store)
+            with stop_requests() as stop:
+                result = trainer.fit(until, stop)
+        write_card(Run.open(out), result)
+        return result
 
 
 def open_evaluation(
