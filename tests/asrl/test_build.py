@@ -143,7 +143,7 @@ def test_queries_splits_and_groups_without_features(tmp_path, ray_cluster, monke
         build_asrl(*sources, store.url, val=sources[0])
 
     labelled = label_segments(read_segments(*sources, None)[0], "rules")
-    monkeypatch.setattr("vog.asrl.build.label_segments", lambda *_: deepcopy(labelled))  # Ray, once
+    monkeypatch.setattr("vog.asrl.build.label_segments", lambda *_, **__: deepcopy(labelled))
     assert_survives(lambda: build_asrl(*sources, store.url, replace=True), store.url, checked_id)
     assert set(Store(store.url).queries["split"].to_pylist()) == {"train"}
 
@@ -184,5 +184,10 @@ def test_queries_join_features_from_videos(tmp_path, ray_cluster):
         build_asrl(*sources, videos=str(tmp_path))
     store = build_asrl(*sources, videos=str(tmp_path), skip_missing=True)
     np.testing.assert_allclose(store.query(0).roles[0].boxes, [[10, 10, 20, 40]])
+    [shirt] = [
+        thing for thing in store.table("things")["things"][0].as_py() if thing["noun"].endswith("shirt")
+    ]
+    np.testing.assert_allclose(shirt["boxes"], [[10, 10, 20, 40]])
+    assert ("noun", shirt["words"]) in store.embeddings()
     assert store.notes["skipped"]["clips without a video"] == 1
     assert gather(store, np.array([[0]]))["valid"].any()

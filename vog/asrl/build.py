@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import PurePosixPath
 
 import numpy as np
+import pyarrow as pa
 
 from vog import documents, files, locks
 from vog.asrl.build_queries import Labelled, label_segments
@@ -13,6 +14,7 @@ from vog.asrl.build_sources import Segment, read_segments
 from vog.asrl.convert import from_asrl
 from vog.asrl.features import SETTINGS, open_boxes
 from vog.asrl.release import DICTIONARY, FRAMES, HEIGHT, WIDTH, Annotations, frame_times, parsing, valid_span
+from vog.data import graphs
 from vog.data.schema import NO_FEATURES, Clip, Features, Layout, Query
 from vog.data.store import Store
 from vog.data.texts import all_texts
@@ -50,7 +52,7 @@ def build_asrl(
             raise UserError(f"{entities} annotates no caption of {captions}. Give files of the same videos.")
 
     def label() -> Labelled:
-        found = label_segments(segments, os.fspath(labeller))
+        found = label_segments(segments, os.fspath(labeller), with_graphs=bool(videos))
         found.skipped += skipped
         found.notes["captions_without_entities"] = unannotated
         return found
@@ -70,7 +72,7 @@ def build_asrl(
 
 
 def _placed(found: Labelled, clips: dict[str, Clip], sizes: dict[str, tuple[float, float]]) -> list[Query]:
-    """The queries of `clips`. Their boxes and the clips' are scaled from Entities' frame `sizes`."""
+    """The queries of `clips`. Their boxes, their things' and the clips' are scaled from Entities' `sizes`."""
 
     def moved(clip: Clip, boxes: list[list[float]]) -> list[list[float]]:
         x, y = clip.width / sizes[clip.id][0], clip.height / sizes[clip.id][1]
@@ -79,6 +81,10 @@ def _placed(found: Labelled, clips: dict[str, Clip], sizes: dict[str, tuple[floa
     for segment in found.segments:
         if clip := clips.get(segment.id):
             clip.boxes, clip.frames = moved(clip, segment.boxes), segment.frames
+    for query in found.queries:
+        if (clip := clips.get(query.clip)) and query.id in found.graphs:
+            for thing in found.graphs[query.id]["things"]:
+                thing["boxes"] = moved(clip, thing["boxes"])
     return [
         dataclasses.replace(
             query, roles=[dataclasses.replace(role, boxes=moved(clip, role.boxes)) for role in query.roles]
@@ -180,7 +186,11 @@ def _on_videos(found: Labelled, paths: dict[str, str], out: files.Location, repl
         "unreadable": unreadable,
     }
     keys = {name: sampled[name].key for name in clips}
+    rows = [{"query": query.id, "clip": query.clip} | found.graphs[query.id] for query in queries]
+    tables = {graphs.TABLE: pa.Table.from_pylist(rows, graphs.SCHEMA)}
     embeddings = embed_texts(
-        writer, writer.kept(list(clips.values()), queries).texts() | all_texts(queries, {})
+        writer, writer.kept(list(clips.values()), queries).texts() | all_texts(queries, tables)
     )
-    return writer.finish(list(clips.values()), queries, keys, notes=notes, embeddings=embeddings)
+    return writer.finish(
+        list(clips.values()), queries, keys, notes=notes, embeddings=embeddings, tables=tables
+    )

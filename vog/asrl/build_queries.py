@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,10 +11,12 @@ import pyarrow as pa
 
 from vog import files, progress
 from vog.asrl.build_sources import Segment, find_mentions
+from vog.data.graphs import MAX_THINGS
 from vog.data.schema import Query, Role
 from vog.errors import UserError
 from vog.language import check_sentence, load_labeller
-from vog.language.clauses import Clause, make_roles
+from vog.language.clauses import Reading, make_roles
+from vog.language.graphs import make_graphs
 from vog.language.written import plain
 from vog.runtime import ray_session
 
@@ -29,26 +31,32 @@ class Labelled:
     queries: list[Query]
     skipped: Counter[str]
     notes: dict[str, Any] = field(default_factory=dict)
+    graphs: dict[str, dict[str, Any]] = field(default_factory=dict)  # each query's, as plain fields
 
 
-def _result(segment: Segment, frames: list[Clause]) -> dict[str, Any]:
+def _result(segment: Segment, reading: Reading, with_graphs: bool) -> dict[str, Any]:
     mentions, lost = find_mentions(segment)
-    by_verb, unused = make_roles([frame for frame in frames if not frame.fallback], mentions, as_paper=True)
+    kept = replace(reading, clauses=tuple(clause for clause in reading.clauses if not clause.fallback))
+    by_verb, unused = make_roles(kept.clauses, mentions, as_paper=True)
     result = {"id": segment.id, "aligned": len(mentions), "lost": lost, "unused": len(unused)}
     if not by_verb:
         why = (
             "with only verbs that the paper removes"
-            if any(f.verb for f in frames)
+            if any(clause.verb for clause in reading.clauses)
             else "without a verb that has a role"
         )
         return result | {"why": f"captions {why}"}
+    if with_graphs:
+        if len(reading.things) > MAX_THINGS:
+            return result | {"why": f"captions that name more than {MAX_THINGS} things"}
+        result["graphs"] = list(map(asdict, make_graphs(kept, mentions)))
     return result | {"queries": [[vars(role) for role in roles] for roles in by_verb]}
 
 
-def _label_block(block: pa.Table, labeller: str) -> pa.Table:
+def _label_block(block: pa.Table, labeller: str, with_graphs: bool) -> pa.Table:
     segments = [Segment(**json.loads(text)) for text in block["segment"].to_pylist()]
-    frames = load_labeller(labeller).label([segment.sentence for segment in segments])
-    return pa.table({"result": [json.dumps(_result(*pair)) for pair in zip(segments, frames, strict=True)]})
+    pairs = zip(segments, load_labeller(labeller).parse([one.sentence for one in segments]), strict=True)
+    return pa.table({"result": [json.dumps(_result(*pair, with_graphs)) for pair in pairs]})
 
 
 def _is_readable(sentence: str) -> bool:
@@ -59,7 +67,7 @@ def _is_readable(sentence: str) -> bool:
     return True
 
 
-def label_segments(segments: list[Segment], labeller: str) -> Labelled:
+def label_segments(segments: list[Segment], labeller: str, with_graphs: bool = False) -> Labelled:
     """One query for each verb that passes the paper's filter. A segment's Nth has the id SEGMENT/N."""
     location = labeller if labeller == "rules" else files.absolute(labeller)
     readable = [segment for segment in segments if _is_readable(segment.sentence)]
@@ -70,7 +78,9 @@ def label_segments(segments: list[Segment], labeller: str) -> Labelled:
         table = pa.table({"segment": pa.array([json.dumps(vars(one)) for one in readable], pa.string())})
         blocks = ray.data.from_arrow(table, override_num_blocks=math.ceil(len(table) / BLOCK_CAPTIONS) or 1)
         labelled = blocks.map_batches(
-            partial(_label_block, labeller=location), batch_size=None, batch_format="pyarrow"
+            partial(_label_block, labeller=location, with_graphs=with_graphs),
+            batch_size=None,
+            batch_format="pyarrow",
         )
         for row in labelled.iter_rows():
             result = json.loads(row["result"])
@@ -91,6 +101,8 @@ def label_segments(segments: list[Segment], labeller: str) -> Labelled:
         for number, roles in enumerate(result["queries"]):
             name, roles = f"{segment.id}/{number}", [Role(**role) for role in roles]
             found.queries.append(Query(name, segment.id, segment.split, plain(segment.sentence), roles))
+            if with_graphs:
+                found.graphs[name] = result["graphs"][number]
     if not found.queries:
         raise UserError(f"None of the {len(segments)} captions gives a query: {dict(+found.skipped)}.")
     found.notes = {

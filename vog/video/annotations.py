@@ -7,11 +7,10 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, TypeVar
-
-from pydantic import TypeAdapter, ValidationError
+from typing import Any
 
 from vog import documents, files
+from vog.checked import checked
 from vog.documents import Mistakes
 from vog.errors import UserError
 from vog.language.clauses import STRAIGHT_QUOTES, find_phrase
@@ -23,20 +22,6 @@ from vog.video.sheets import read_sheet
 from vog.video.sources import resolve
 
 log = logging.getLogger(__name__)
-
-# In place of pydantic's words, by its name for the fault.
-RULES = {
-    "string_pattern_mismatch": "it must hold no NUL character",
-    "tuple_type": "it must be a list of numbers",
-    "missing": "it has too few numbers",
-    "too_long": "it has too many numbers",
-    "int_from_float": "it must be a whole number",
-    "int_parsing": "it must be a whole number",
-    "float_parsing": "it must be a number, such as 1.5",
-}
-
-Model = TypeVar("Model", Line, Box)
-_CHECKS: dict[type, TypeAdapter] = {Line: TypeAdapter(Line), Box: TypeAdapter(Box)}
 
 
 def read_annotations(path: files.Location) -> list[AnnotatedClip]:
@@ -77,7 +62,7 @@ class AnnotationReader:
 
     def add(self, where: str, record: dict[str, Any]) -> None:
         fields = self._known(Line, record, where)
-        line = self._checked(Line, fields, where)
+        line = checked(Line, fields, where, self.mistakes)
         text = fields.get("sentence")
         if isinstance(text, str):
             with self.mistakes.at(where):
@@ -117,7 +102,7 @@ class AnnotationReader:
             if not isinstance(record, dict):
                 self.mistakes.add(f"{where}: {record!r:.60} must be an object with a box and a phrase.")
                 continue
-            box = self._checked(Box, self._known(Box, record, where), where)
+            box = checked(Box, self._known(Box, record, where), where, self.mistakes)
             if box is None or not isinstance(sentence, str):
                 continue
             try:
@@ -152,21 +137,6 @@ class AnnotationReader:
                 self.mistakes.add(f"{where}: the key {key!r:.60} is unknown. Write {meant!r}, or remove it.")
             self._ignored.add(key)
         return fields
-
-    def _checked(self, model: type[Model], fields: dict[str, Any], where: str) -> Model | None:
-        try:
-            return _CHECKS[model].validate_python(fields)
-        except ValidationError as error:
-            for key, fault in {fault["loc"][:1]: fault for fault in error.errors()}.items():
-                rule = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
-                rule = RULES.get(fault["type"], rule)
-                if not key:
-                    self.mistakes.add(f"{where}: {rule}.")
-                elif key[0] not in fields:
-                    self.mistakes.add(f"{where}: {key[0]} is missing or empty. Give one {key[0]}.")
-                else:
-                    self.mistakes.add(f"{where}: {key[0]} is {fields[str(key[0])]!r:.60}, but {rule}.")
-            return None
 
 
 @lru_cache(1024)

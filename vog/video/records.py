@@ -13,17 +13,11 @@ from pydantic import (
     model_validator,
 )
 
-from vog import documents
+from vog.checked import Count, Name, Number, Text
 
 SCALES = {"0-1": 1, "0-100": 100, "0-1000": 1000}  # by `box_format`: the picture's width and height
 NAME_THE_FORMAT = f'Give pixels, or set "box_format" to {", ".join(SCALES)} or pixels.'
 SPLIT_NAMES = {"training": "train", "validation": "val", "valid": "val", "testing": "test"}
-
-
-def _not_a_truth_value(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("it must be a number")
-    return value
 
 
 def _rising(values: tuple) -> tuple:
@@ -41,11 +35,7 @@ def plain_name(value: Any) -> Any:
     return SPLIT_NAMES.get(name := value.strip().lower(), name) if isinstance(value, str) else value
 
 
-Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
-Name = Annotated[Text, BeforeValidator(documents.as_id)]
-Number = Annotated[float, Field(gt=-1e9, lt=1e9, allow_inf_nan=False), BeforeValidator(_not_a_truth_value)]
 Seconds = Annotated[Number, Field(ge=0)]
-Count = Annotated[int, Field(ge=0, lt=1e9), BeforeValidator(_not_a_truth_value)]
 
 
 @dataclass(slots=True)  # a third of a model's size, and a benchmark has millions
