@@ -37,7 +37,7 @@ def tube_overlap(
     spans = (own or queries)[0]["spans"]
     predicted = set(np.flatnonzero(holds(spans[0], times)).tolist()) if spans else set()
     shared, either = predicted & truth.keys(), predicted | truth.keys()
-    track = {} if place is None else next(iter(_tracks(result, result["things"][place]["tracks"])), {})
+    track = {} if place is None else next(iter(_tracks(result, result["things"][place]["tracks"][:1])), {})
     pairs = [(frame, track[frame], box) for frame in shared & track.keys() for box in truth[frame]]
     best = np.zeros(len(times))
     if pairs:

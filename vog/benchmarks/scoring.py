@@ -67,7 +67,7 @@ def _score(clips: list[_Clip], ground: Callable[..., Document]) -> dict[str, dic
     outcomes = defaultdict[str, list](list)
     for clip in progress.bar(clips, desc="Grounding", unit="clip", delay=2):
         texts = list(dict.fromkeys(one.text for one in clip.sentences))
-        result = ground(clip.video, texts, start=clip.start, end=clip.end)
+        result = dict(ground(clip.video, texts, start=clip.start, end=clip.end))
         for one in clip.sentences:
             if not one.frames:
                 hits = (phrase_hit(result, one.text, at, boxes) for at, (_, boxes) in one.phrases.items())
