@@ -21,7 +21,7 @@ from vog.run import BEST, SHIPPED, Run
 from vog.training.api import train
 from vog.video.from_videos import from_videos
 
-PHOTOS = 4000  # what 2 cores extract in half an hour
+PHOTOS = 3400  # what one core extracts in half an hour
 VALIDATION_PERCENT = 6
 
 

@@ -25,6 +25,7 @@ ROLES = ("", "ARG0", "ARG1", "ARG2", "ARGM-LOC")
 TRAITS = len(ROLES) + 6
 # What the second thing of a pair is to the first.
 ITSELF, UNRELATED, NAMESAKE, PART, WHOLE, OBJECT, SUBJECT = range(KINDS := 7)
+LACKED, UNHEARD = KINDS, KINDS + 1  # pairs with a thing that is said to be absent, which no layer is told of
 SIDES = {"left": (-1, 0, 0), "right": (1, 0, 0), "top": (0, -1, 0), "bottom": (0, 1, 0), "middle": (0, 0, 1)}
 
 
@@ -45,7 +46,6 @@ class ThingBatch(Tensors):
     described: Tensor  # [T, 2, S] the encoder's, of its words and of its action; zeros for no action
     traits: Tensor  # [T, TRAITS]
     sides: Tensor  # [T, 3] how far it is said to be to the right, down and in the middle
-    claimed: Tensor  # [T] whether its query is false without it
 
     pairs: Tensor  # [3, N] the first thing, the second, and their kind
     links: Tensor  # [N, E] the words that join them; zeros for none
@@ -90,7 +90,10 @@ def _pairs(graph: Graph) -> list[tuple[int, int, int, str]]:
     for i, first in enumerate(graph.things):
         for j, second in enumerate(graph.things):
             unstated = NAMESAKE if first.noun == second.noun else UNRELATED
-            pairs.append((i, j, *((ITSELF, "") if i == j else stated.get((i, j), (unstated, "")))))
+            kind, words = (ITSELF, "") if i == j else stated.get((i, j), (unstated, ""))
+            if i != j and (first.negated or second.negated):
+                kind = LACKED if second.negated and kind in (PART, OBJECT) else UNHEARD
+            pairs.append((i, j, kind, words))
     return pairs
 
 
@@ -132,7 +135,6 @@ class ThingCollator:
         self.traits = np.array(
             [_traits(one, at) for one in graphs for at in range(len(one.things))], np.float32
         )
-        self.claimed = np.concatenate([np.isin(range(len(one.things)), one.claimed) for one in graphs])
 
         self.negated = np.array([thing.negated for thing in things])
         self.mentions = np.unique(self._mention(np.repeat(clips, np.diff(self.offsets)), self.named[:, 1]))
@@ -178,7 +180,7 @@ class ThingCollator:
             "owners": np.stack([query, np.arange(len(things)) - starts[query]]),
             "named": self.detector.matrix[self.named[things]],
             "described": self.encoder.matrix[self.described[things]],
-            **{name: getattr(self, name)[things] for name in ("traits", "sides", "claimed")},
+            **{name: getattr(self, name)[things] for name in ("traits", "sides")},
             "pairs": np.stack([starts[asker] + first, starts[asker] + second, kind]),
             "links": self.detector.matrix[link],
             "scored": np.array([role[:2] for role in roles], np.int64).reshape(-1, 2).T,

@@ -10,16 +10,17 @@ from torch import Tensor, nn
 
 from vog.config import ModelConfig
 from vog.data.schema import Layout
-from vog.data.things import ThingBatch
+from vog.data.things import LACKED, ThingBatch
 from vog.model.detections import phrase_width
 from vog.model.grounder import Logits
-from vog.model.relations.evidence import ABSENT, Candidates, find_candidates
+from vog.model.relations.evidence import ABSENT, Candidates, find_candidates, geometry
 from vog.model.relations.fit import Fit
 from vog.model.relations.loss import choice_loss, presence_loss
 from vog.model.relations.network import Network
 
 ALONE, PRESENCE = 0.3, 0.5  # their weights in the loss
 NAMED = 1.5  # the log odds that a thing is there, if all that is known is that a sentence names it
+WITHOUT = 8.0  # the logits that a box loses for holding what it is said to lack
 
 
 class Answer(NamedTuple):
@@ -33,6 +34,14 @@ class Answer(NamedTuple):
 def both(first: Tensor, second: Tensor) -> Tensor:
     """The logit that two independent events both happen."""
     return -torch.stack(torch.broadcast_tensors(-first, -second, -first - second)).logsumexp(0)
+
+
+def _without(logits: Tensor, present: Tensor, found: Candidates, pairs: Tensor) -> Tensor:
+    """For "without glasses", which captions say too seldom for it to be learned."""
+    owner, lacked, _ = pairs[:, pairs[2] == LACKED]
+    inside = geometry(found.boxes[owner], found.boxes[lacked])[..., 2]  # the share of the lacked thing's box
+    chances = logits[lacked].softmax(-1) * present[lacked, :, None].sigmoid()
+    return logits.index_add(0, owner, (inside * chances[..., None, :]).sum(-1).float(), alpha=-WITHOUT)
 
 
 def _spread(logits: Tensor, found: Candidates) -> Tensor:
@@ -53,6 +62,7 @@ class RelationsModel(nn.Module):
     def answer(self, batch: ThingBatch) -> Answer:
         found = find_candidates(batch, self.candidates)
         _, logits, present = self.network(batch, found)
+        logits = _without(logits, present + NAMED, found, batch.pairs)
         parts = (
             _spread(logits, found),
             present + NAMED,

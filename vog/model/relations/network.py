@@ -115,7 +115,7 @@ class Network(nn.Module):
         def judge(x: Tensor) -> Tensor:
             return torch.where(found.real, start + 3 * self.verdict(x)[..., 0].float(), ABSENT)
 
-        heard = (batch.pairs[2] == ITSELF) | self.config.across
+        heard = batch.pairs[2] < KINDS if self.config.across else batch.pairs[2] == ITSELF
         first, second, kind = pairs = batch.pairs[:, heard]
         kinds, turn = self.kinds(kind).chunk(
             2, -1
