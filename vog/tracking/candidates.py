@@ -13,8 +13,8 @@ from vog.data.boxes import iou
 from vog.tracking.chunks import Chunk, Regions, Trail
 
 REACH = 4
-PLACE_COST = 4.0  # costs are in the units of a log score
-LOOK_COST = 4.0
+PLACE_COST = 2.0  # costs are in the units of a log score
+LOOK_COST = 2.0
 SKIP_COST = 0.3
 STILL = 0.2  # added to the distance that takes no flow into account
 HOPE = 0.6  # the weight of the least of the three distances, against the mean of the flow's two

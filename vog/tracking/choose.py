@@ -13,7 +13,7 @@ from vog.tracking.tracks import Track, make_track
 CANDIDATES, MEMBERS = 8, 24  # regions of a keyframe that are tried for one object, and for several
 FAINT, FAINT_MEMBER = 0.02, 0.15  # below this share of the shot's best score, a region counts against a track
 TAKEN_OVERLAP = 0.7
-RETURN_COST = 6.0  # of going on after a long absence
+RETURN_COST = 4.0  # of going on after a long absence
 BIRTH_COST = 4.0  # of another member
 
 

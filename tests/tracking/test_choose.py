@@ -1,0 +1,111 @@
+import itertools
+
+import numpy as np
+import pytest
+from staged import BLUE, GREEN, RATE, RED, Blocks, block, colour_scores, find_blocks, stage
+
+from vog.data.boxes import iou
+from vog.tracking.choose import choose
+from vog.tracking.chunks import Chunk
+from vog.tracking.paths import all_paths, best_path
+from vog.tracking.watch import watch
+from vog.video.sources import open_video
+
+
+def watched(frames, **options):
+    return list(watch(open_video(frames, RATE), find_blocks, **options))
+
+
+def test_a_box_follows_a_curve_that_the_keyframes_alone_would_cut():
+    truth = np.array([block(20 + 3 * n, 45 + 35 * np.sin(n / 5)) for n in range(60)])
+    chunks = watched([stage(0, [(RED, box)], pan=n) for n, box in enumerate(truth)], density=0.5)
+    (track,) = choose(chunks, colour_scores(chunks, [1, 0, 0]))
+    keys = np.concatenate([chunk.keyframes for chunk in chunks])
+    slid = np.stack([np.interp(range(60), keys, edge) for edge in truth[keys].T], axis=1)
+    assert track.frames.tolist() == list(range(60))
+    assert iou(track.boxes, truth).mean() > max(0.75, iou(slid, truth).mean() + 0.1)
+
+
+@pytest.fixture(scope="module")
+def crossing():
+    truth = np.array([[block(10 + 4 * n, 40), block(206 - 4 * n, 55)] for n in range(50)])
+    return watched([stage(1, zip((RED, BLUE), pair, strict=True)) for pair in truth], most=3), truth
+
+
+def test_members_keep_their_identity_through_a_crossing(crossing):
+    chunks, truth = crossing
+    tracks = sorted(choose(chunks, colour_scores(chunks, [0.5, 0, 0.5]), None), key=lambda t: t.boxes[0, 0])
+    assert [len(track.frames) for track in tracks] == [50, 50]
+    assert all(iou(track.boxes, truth[:, n]).mean() > 0.8 for n, track in enumerate(tracks))
+
+
+def test_an_object_that_is_taken_goes_to_no_other_thing(crossing):
+    chunks, truth = crossing
+    scores = colour_scores(chunks, [0.8, 0, 0.2])
+    first = choose(chunks, scores)
+    second = choose(chunks, scores, taken=first)
+    assert iou(first[0].boxes, truth[:, 0]).mean() > 0.8
+    assert iou(second[0].boxes, truth[second[0].frames, 1]).mean() > 0.8
+    assert choose(chunks, scores, taken=first + second) == []
+
+
+def test_a_hidden_object_has_no_box_and_comes_back_as_itself():
+    frames = [stage(2, [] if 20 <= n < 32 else [(GREEN, block(20 + 3 * n, 50))]) for n in range(56)]
+    chunks = watched(frames, keyframes=[18, 22, 29, 33])
+    (track,) = choose(chunks, colour_scores(chunks, [0, 1, 0]), None)
+    assert {*range(18), *range(33, 56)} <= set(track.frames.tolist())
+    assert not set(range(22, 30)) & set(track.frames.tolist())
+
+
+def still(boxes, keys=1, shot=0):
+    frames, found = np.arange(keys), Blocks(np.array(boxes, np.float32), np.ones((len(boxes), 3)))
+    return Chunk(shot, frames, frames / 2, np.zeros(keys), frames, [found] * keys, [b""] * keys)
+
+
+def test_boxes_on_one_object_pool_their_chances():
+    chunk = still([[0, 0, 50, 50], [100, 0, 150, 100], [100, 0, 150, 80]])
+    (track,) = choose([chunk], np.array([[0.4, 0.3, 0.3]]))
+    assert track.score == pytest.approx(0.6)
+    assert track.boxes[0].tolist() == pytest.approx([100, 0, 150, 90], abs=1.5)
+
+
+def test_refined_boxes_replace_the_regions_own():
+    (track,) = choose([still([[0, 0, 50, 50]])], np.ones((1, 1)), boxes=np.array([[[2, 3, 48, 51]]]))
+    assert track.boxes.tolist() == [[2, 3, 48, 51]]
+
+
+@pytest.mark.parametrize("keys", [1, 2])
+def test_a_photo_has_a_track_for_each_member(keys):
+    chunk = still([[0, 0, 50, 50], [100, 0, 150, 50], [200, 0, 250, 50], [2, 0, 50, 50]], keys)
+    tracks = choose([chunk], np.tile([0.3, 0.4, 0.001, 0.2], (keys, 1)), None)
+    assert [track.regions[0] for track in tracks] == [0, 1]
+
+
+def test_no_track_crosses_a_cut():
+    with pytest.raises(ValueError, match="one shot"):
+        choose([still([[0, 0, 5, 5]]), still([[0, 0, 5, 5]], shot=1)], np.ones((2, 1)))
+
+
+def worth(path, gains, costs):
+    keys = np.flatnonzero(np.array(path) >= 0)
+    links = sum(costs[b, b - a - 1, path[a], path[b]] for a, b in itertools.pairwise(keys))
+    return sum(gains[key, path[key]] for key in keys) - links
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_paths_are_the_best_that_there_are(seed):
+    random = np.random.default_rng(seed)
+    gains, costs = random.normal(1, 1, (3, 2)), random.uniform(0, 2, (3, 4, 2, 2))
+    costs[np.arange(3)[:, None] <= np.arange(4)] = np.inf  # no link comes from before the first keyframe
+    every = {path: worth(path, gains, costs) for path in itertools.product(range(-1, 2), repeat=3)}
+    del every[-1, -1, -1]
+    assert worth(best_path(gains, costs, None), gains, costs) == pytest.approx(max(every.values()))
+
+    def beside(first, paths):
+        return [p for p in paths if p > first and all(a < 0 or a != b for a, b in zip(p, first, strict=True))]
+
+    def best(paths):
+        return max([0, *(every[first] - 1.5 + best(beside(first, paths)) for first in paths)])
+
+    found = sum(worth(path, gains, costs) - 1.5 for path in all_paths(gains, costs, 1.5))
+    assert found == pytest.approx(best(list(every)))
