@@ -22,6 +22,7 @@ def test_a_box_follows_a_curve_that_the_keyframes_alone_would_cut():
     (track,) = choose(chunks, colour_scores(chunks, [1, 0, 0]))
     keys = np.concatenate([chunk.keyframes for chunk in chunks])
     slid = np.stack([np.interp(range(60), keys, edge) for edge in truth[keys].T], axis=1)
+    print(keys, iou(slid, truth).mean(), iou(track.boxes, truth).round(1))
     assert track.frames.tolist() == list(range(60))
     assert iou(track.boxes, truth).mean() > max(0.75, iou(slid, truth).mean() + 0.1)
 
@@ -37,6 +38,15 @@ def test_members_keep_their_identity_through_a_crossing(crossing):
     tracks = sorted(choose(chunks, colour_scores(chunks, [0.5, 0, 0.5]), None), key=lambda t: t.boxes[0, 0])
     assert [len(track.frames) for track in tracks] == [50, 50]
     assert all(iou(track.boxes, truth[:, n]).mean() > 0.8 for n, track in enumerate(tracks))
+
+
+def test_colours_alone_tell_two_objects_apart():
+    places = [block(60, 40), block(130, 40)]
+    frames = [stage(1, zip((RED, BLUE), places[:: 1 if n < 4 else -1], strict=True)) for n in range(8)]
+    look = lambda picture: Blocks(find_blocks(picture).boxes, np.ones((2, 3)))  # noqa: E731
+    chunks = list(watch(open_video(frames, RATE), look, keyframes=range(8)))
+    tracks = choose(chunks, np.ones((8, 2)), None)
+    assert sorted(track.regions.tolist() for track in tracks) == [[0] * 8, [1] * 8]
 
 
 def test_an_object_that_is_taken_goes_to_no_other_thing(crossing):

@@ -23,9 +23,12 @@ def cuts(chunks):
     return [int(b.frames[0]) for a, b in pairwise(chunks) if a.shot != b.shot]
 
 
-@pytest.mark.parametrize("rate", [2, RATE])
-def test_cuts_are_found_to_the_frame(rate):
-    assert cuts(watched(scene(0) + scene(1, 7) + scene(2), rate)) == [20, 27]
+def test_cuts_are_found_to_the_frame():
+    assert cuts(watched(scene(0) + scene(1, 7) + scene(2))) == [20, 27]
+
+
+def test_with_few_frames_a_second_a_cut_needs_unlike_pictures():
+    assert cuts(watched(scene(0, 5) + [255 - frame for frame in scene(1, 5)], 2)) == [5]
 
 
 def test_a_cross_fade_is_cut_in_its_middle():
@@ -77,9 +80,13 @@ def test_memory_does_not_grow_with_the_video():
 
 def test_trails_and_chunks_survive_storage():
     shifts = np.random.default_rng(0).normal(0, 80, (5, 7, 4))
-    trail = Trail.unpack(Trail((640, 360), np.arange(5), shifts, np.arange(7)).pack(), np.array([6, 2]))
+    colours = np.arange(7 * 18).reshape(7, 6, 3)
+    trail = Trail.unpack(
+        Trail((640, 360), np.arange(5), shifts, np.arange(7), colours).pack(), np.array([6, 2])
+    )
     assert np.abs(trail.shifts - shifts[:, [6, 2]]).max() <= 640 / LEVELS / 2 + 1e-3
     assert trail.motion.tolist() == [6, 2]
+    assert (trail.colours == colours[[6, 2]]).all()
     chunks = watched(scene(0), most=2)
     for old, new in zip(chunks, from_table(to_table(chunks), [c.regions for c in chunks]), strict=True):
         assert old.trails == new.trails

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from vog.data.boxes import iou
-from vog.tracking.chunks import Chunk, Regions, Trail
+from vog.tracking.chunks import STRIPES, Chunk, Regions, Trail
+from vog.tracking.colours import colour_distance
 
-REACH = 4
-PLACE_COST = 2.0  # costs are in the units of a log score
-LOOK_COST = 2.0
-SKIP_COST = 0.3
-STILL = 0.2  # added to the distance that takes no flow into account
-HOPE = 0.6  # the weight of the least of the three distances, against the mean of the flow's two
+REACH = 6
+# Costs are in the units of a log score.
+PLACE_COST, LOOK_COST, COLOUR_COST, SKIP_COST = 2.0, 1.0, 0.05, 0.15
+COASTING, STILL = 0.1, 0.2  # added to the distance if a box keeps its earlier speed, or stays where it is
+HOPE = 0.6  # the weight of the least distance, against the mean of the forward and the backward one
 SAME_OBJECT = 0.5  # boxes that overlap more than this pool their scores, and are averaged
 
 
@@ -72,6 +72,7 @@ class Candidates:
         self.boxes = (votes @ boxes / self.scores.clip(1e-300)[..., None]).astype(np.float32)
         self.looks = np.zeros((*regions.shape, shot.regions[0].looks.shape[-1]), np.float32)
         self.shifts = np.zeros((2, *self.boxes.shape), np.float32)  # at the trail's first and last frames
+        self.colours = np.zeros((*regions.shape, STRIPES, 3), np.uint8)
         self.trails: list[Trail | None] = []
         for key, (found, packed) in enumerate(zip(shot.regions, shot.trails, strict=True)):
             real = regions[key] >= 0
@@ -79,7 +80,7 @@ class Candidates:
             self.looks[key, real] = found.looks[kept]
             self.trails.append(trail := Trail.unpack(packed, regions[key]) if packed and len(kept) else None)
             if trail:
-                self.shifts[:, key] = trail.shifts[[0, -1]]
+                self.shifts[:, key], self.colours[key] = trail.shifts[[0, -1]], trail.colours
         self.looks /= np.sqrt(np.einsum("kmd,kmd->km", self.looks, self.looks))[..., None] + 1e-6
 
     def link_costs(self) -> np.ndarray:
@@ -87,20 +88,36 @@ class Candidates:
         count, width = self.regions.shape
         costs = np.full((count, REACH, width, width), np.inf, np.float32)
         gaps = np.diff(self.times).clip(1e-3).astype(np.float32)[:, None, None]
-        onward, backward = self.shifts[1, :-1] / gaps, self.shifts[0, 1:] / gaps
+        onward = np.pad(self.shifts[1, :-1] / gaps, ((0, 1), (0, 0), (0, 0)))  # pixels a second
+        backward = np.pad(self.shifts[0, 1:] / gaps, ((1, 0), (0, 0), (0, 0)))
         for gap in range(1, min(REACH, count - 1) + 1):
             seconds = (self.times[gap:] - self.times[:-gap]).astype(np.float32)[:, None, None]
             early, late = self.boxes[:-gap], self.boxes[gap:]
-            ahead, behind = onward[: count - gap] * seconds, backward[gap - 1 :] * seconds
-            forwards, backwards = _distance(early + ahead, late), _distance(early, late + behind)
+            forwards = _miss(early, onward[:-gap] * seconds, backward[:-gap] * seconds, late)
+            backwards = _miss(late, backward[gap:] * seconds, onward[gap:] * seconds, early).mT
             # The flow can lose an object from either side, and a camera can follow what the flow cannot.
-            distance = np.minimum(np.minimum(forwards, backwards), _distance(early, late) + STILL)
-            distance = HOPE * distance + (1 - HOPE) * (forwards + backwards) / 2
-            unlike = 1 - self.looks[:-gap] @ self.looks[gap:].mT
+            least = np.minimum(np.minimum(forwards, backwards), _distance(early, late) + STILL)
+            distance = (HOPE * least + (1 - HOPE) * (forwards + backwards) / 2) / gap**0.5
             costs[gap:, gap - 1] = (
-                PLACE_COST * np.log1p(distance) + LOOK_COST * unlike + SKIP_COST * (gap - 1)
+                PLACE_COST * np.log1p(distance)
+                + self.unlikeness(slice(None, -gap), slice(gap, None))
+                + SKIP_COST * (gap - 1)
             )
         return costs
+
+    def unlikeness(self, early: int | slice, late: int | slice) -> np.ndarray:
+        """[..., M, M]: what it costs that the candidates of these keyframes look different."""
+        colours = colour_distance(self.colours[early], self.colours[late])
+        return LOOK_COST * (1 - self.looks[early] @ self.looks[late].mT) + COLOUR_COST * colours
+
+
+def _miss(boxes: np.ndarray, shifts: np.ndarray, opposite: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """How far carried boxes land from the targets.
+
+    What passes in front of an object drags its box along. Then its motion on the `opposite` side tells more.
+    """
+    coasted = boxes - np.tile(opposite[..., :2] + opposite[..., 2:], 2) / 2
+    return np.minimum(_distance(boxes + shifts, targets), _distance(coasted, targets) + COASTING)
 
 
 def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -5,21 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from vog.data.boxes import iou
-from vog.tracking.candidates import LOOK_COST, SAME_OBJECT, Candidates, Shot
+from vog.tracking.candidates import SAME_OBJECT, Candidates, Shot
 from vog.tracking.chunks import Chunk, Regions
 from vog.tracking.paths import all_paths, best_path
 from vog.tracking.tracks import Track, make_track
 
 CANDIDATES, MEMBERS = 8, 24  # regions of a keyframe that are tried for one object, and for several
-FAINT, FAINT_MEMBER = 0.02, 0.15  # below this share of the shot's best score, a region counts against a track
+FAINT, FAINT_MEMBER = 0.03, 0.1  # below this share of the shot's best score, a region counts against a track
+GAIN = 1.5  # the weight of a log score against the costs
 TAKEN_OVERLAP = 0.7
 RETURN_COST = 4.0  # of going on after a long absence
-BIRTH_COST = 4.0  # of another member
+BIRTH_COST = 3.0  # of another member
 
 
 def _gains(candidates: Candidates, faint: float) -> np.ndarray:
     with np.errstate(divide="ignore"):
-        return np.log(candidates.scores / (faint * candidates.scores.max()))
+        return GAIN * np.log(candidates.scores / (faint * candidates.scores.max()))
 
 
 def _free(boxes: np.ndarray, taken: Sequence[Track]) -> np.ndarray:
@@ -32,10 +33,9 @@ def _free(boxes: np.ndarray, taken: Sequence[Track]) -> np.ndarray:
 
 
 def _one(candidates: Candidates) -> list[np.ndarray]:
-    looks = candidates.looks
-
     def return_costs(node: int, key: int) -> np.ndarray:
-        return RETURN_COST + LOOK_COST * (1 - looks[key] @ looks[divmod(node, looks.shape[1])])
+        left, place = divmod(node, candidates.regions.shape[1])
+        return RETURN_COST + candidates.unlikeness(left, key)[place]
 
     return [best_path(_gains(candidates, FAINT), candidates.link_costs(), return_costs)]
 

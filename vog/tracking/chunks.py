@@ -6,12 +6,14 @@ T is frames, K keyframes and N a keyframe's regions. A keyframe is a frame that 
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 LEVELS = 512  # a trail is rounded to this part of the picture's longer side
+STRIPES = 6  # of a region, from top to bottom
 
 
 class Regions(Protocol):
@@ -55,6 +57,7 @@ class Trail:
     frames: np.ndarray  # [S] numbers
     shifts: np.ndarray  # [S, N, 4] pixels, to add to the regions' boxes
     motion: np.ndarray  # [N] each region's own speed, in picture sides a second
+    colours: np.ndarray  # [N, STRIPES, 3] bytes: the mean colour in the middle of each stripe, as L*a*b*
 
     _HEADER = struct.Struct("<4i")
 
@@ -63,14 +66,15 @@ class Trail:
         moves = np.diff(levels, axis=0, prepend=0).astype("<i2").transpose(1, 2, 0)
         # Small numbers of either sign, with their high bytes apart, compress to half.
         planes = ((moves << 1) ^ (moves >> 15)).ravel().view(np.uint8).reshape(-1, 2).T
-        body = self.frames.astype("<i4").tobytes() + self.motion.astype("<f2").tobytes() + planes.tobytes()
+        parts = self.frames.astype("<i4"), self.motion.astype("<f2"), self.colours.astype(np.uint8), planes
+        body = b"".join(part.tobytes() for part in parts)
         return self._HEADER.pack(*self.size, *self.shifts.shape[:2]) + pa.compress(body, "zstd", asbytes=True)
 
     @classmethod
     def unpack(cls, packed: bytes, regions: np.ndarray | slice = slice(None)) -> "Trail":
         """Only the trails of `regions`."""
         width, height, length, count = cls._HEADER.unpack_from(packed)
-        motion_at, planes_at = 4 * length, 4 * length + 2 * count
+        motion_at, colours_at, planes_at = accumulate([4 * length, 2 * count, 3 * STRIPES * count])
         body = pa.decompress(packed[cls._HEADER.size :], planes_at + 8 * length * count, "zstd", asbytes=True)
         planes = np.frombuffer(body, np.uint8, offset=planes_at).reshape(2, count, 4, length)
         low, high = planes[:, regions].astype(np.int16)
@@ -81,6 +85,7 @@ class Trail:
             np.frombuffer(body, "<i4", length),
             levels.transpose(2, 0, 1) * (max(width, height) / LEVELS),
             np.frombuffer(body, "<f2", count, motion_at)[regions].astype(np.float32),
+            np.frombuffer(body[colours_at:planes_at], np.uint8).reshape(count, STRIPES, 3)[regions],
         )
 
 

@@ -12,6 +12,7 @@ from PIL import Image
 
 from vog.errors import UserError
 from vog.tracking.chunks import Chunk, Found, Trail
+from vog.tracking.colours import colours_of
 from vog.tracking.flow import Step, carry, grey_size, own_motion, steps
 from vog.tracking.shots import Opening, openings, windows
 from vog.video.decode import Frame, Video
@@ -111,14 +112,16 @@ class _Stretch:
         self.seconds += seconds
 
 
-def _trail(boxes: np.ndarray, before: _Stretch, after: _Stretch, size: tuple[int, int]) -> bytes:
+def _trail(
+    boxes: np.ndarray, colours: np.ndarray, before: _Stretch, after: _Stretch, size: tuple[int, int]
+) -> bytes:
     scale = np.array(size * 2, np.float32)
     start = boxes.astype(np.float32) / scale
     path = [*carry(start, before.flows[::-1], backwards=True)[::-1], start, *carry(start, after.flows)]
     moved = map(own_motion, path, before.flows + after.flows, before.cameras + after.cameras)
     motion = sum(moved, np.zeros(len(boxes))) / max(before.seconds + after.seconds, 1e-3)
     frames = np.array(before.frames + after.frames[1:])
-    return Trail(size, frames, (np.stack(path) - start) * scale, motion).pack()
+    return Trail(size, frames, (np.stack(path) - start) * scale, motion, colours).pack()
 
 
 @dataclass
@@ -143,6 +146,7 @@ def _chunks(
     size, stride = (video.width, video.height), math.ceil(video.rate / TRAIL_RATE)
     draft: _Draft[Found] = _Draft(shot)
     before = after = _Stretch([])
+    colours = np.empty(0)  # of the last keyframe's regions
     for moment in moments:
         frame = moment.frame
         if draft.frames:
@@ -151,15 +155,16 @@ def _chunks(
             after = _Stretch([frame.number])
         if moment.is_key:
             if draft.regions:
-                draft.trails.append(_trail(draft.regions[-1].boxes, before, after, size))
+                draft.trails.append(_trail(draft.regions[-1].boxes, colours, before, after, size))
             if len(draft.regions) == most:
                 yield draft.chunk()
                 draft = _Draft(shot)
             before, after = after, _Stretch([frame.number])
             draft.keyframes.append(frame.number)
-            draft.regions.append(look(frame.image()))
+            draft.regions.append(look(Image.fromarray(rgb := frame.rgb())))
+            colours = colours_of(rgb, draft.regions[-1].boxes)
         draft.frames.append((frame.number, frame.time, moment.change))
-    draft.trails.append(_trail(draft.regions[-1].boxes, before, after, size))
+    draft.trails.append(_trail(draft.regions[-1].boxes, colours, before, after, size))
     yield draft.chunk()
 
 
