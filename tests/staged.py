@@ -55,4 +55,6 @@ def colour_scores(chunks, weights, width=4):
 
 def shots(*seeds, count=6):
     """Pictures of a shot for each seed, in which a red block moves."""
-    return [Image.fromarray(stage(seed, [(RED, block(20 + 5 * n, 40))])) for seed in seeds for n in range(count)]
+    return [
+        Image.fromarray(stage(seed, [(RED, block(20 + 5 * n, 40))])) for seed in seeds for n in range(count)
+    ]

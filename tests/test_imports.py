@@ -26,7 +26,11 @@ LAYERS = [
     "asrl report bench",
     "export",
     "ground sweep demo",
+<<<<<<< Updated upstream
     "benchmarks",
+=======
+    "index",
+>>>>>>> Stashed changes
     "cli __init__",
     "__main__",
 ]
