@@ -75,6 +75,16 @@ def write_store(
     )
 
 
+def marked_store(url, clips=300):
+    """A store to learn from in a dozen steps: the first role's box can be told from its feature."""
+    layout = Layout({"name": "marked"}, 1, 7, 2, 1)
+    records, queries, features = random_records(layout, clips, ragged=False)
+    for clip in records:
+        own = features[clip.id]
+        own.features[0, :, 0] = 9 * (own.boxes[0] == clip.boxes[0]).all(1)
+    return write_store(url, layout, records, queries, features)
+
+
 def checked_id(url):
     """A store's state, for `faults`."""
     return check(url)["id"]

@@ -65,6 +65,8 @@ def carry_out(words):
         store_at(data)
     if run := getattr(args, "run", None) or getattr(args, "init_from", None):
         run_at(run, data or "stores/any")
+    for run in getattr(args, "runs", ()):
+        run_at(run, "stores/any")
     if "--workers" in words:
         del words[words.index("--workers") : words.index("--workers") + 2]
     smaller = {

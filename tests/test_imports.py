@@ -11,7 +11,7 @@ import vog
 
 PACKAGE = Path(vog.__file__).parent
 LAYERS = [
-    "errors progress hf s3 team",
+    "errors progress hf s3 tables team",
     "config files runtime",
     "documents locks resources",
     "checked folders formats yaml_files",
@@ -23,7 +23,7 @@ LAYERS = [
     "tracking",
     "evaluation",
     "training",
-    "asrl report bench",
+    "asrl comparison report bench",
     "export",
     "ground sweep demo",
 <<<<<<< Updated upstream

@@ -12,7 +12,7 @@ from vog.data.groups import evaluation_groups
 from vog.data.sampling import Groups
 from vog.data.schema import Clip, Layout, Query, Role
 from vog.errors import UserError
-from vog.evaluation.metrics import METRICS, default_threshold, per_query, score, score_thresholds
+from vog.evaluation.metrics import METRICS, default_threshold, outcomes, per_query, score, score_thresholds
 from vog.evaluation.picks import Picks, groundable, pick, write_predictions
 
 
@@ -245,7 +245,7 @@ def test_picks_survive_batching_and_saving_and_become_predictions(store, tmp_pat
     picks = Picks.load(str(tmp_path / "picks.npz"))
     np.testing.assert_equal(vars(picks), vars(pick(store, groups, boxes, valid, probs, owner, place, None)))
 
-    write_predictions(store, picks, str(tmp_path / "out.jsonl"))
+    write_predictions(store, picks, outcomes(store, picks, "spat", 0.2), str(tmp_path / "out.jsonl"))
     records = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
     assert [record["query"] for record in records] == [f"q{row}" for row in groups.queries]
     last = records[-1]["roles"][-1]["boxes"]

@@ -7,19 +7,23 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import ray
 import yaml
-from factories import random_records, write_store
+from factories import marked_store, random_records, write_store
+from faults import assert_survives, visible
 
 from vog import recipes
 from vog.asrl.published import EXTRACTOR
 from vog.cli import main
 from vog.data.schema import Layout
+from vog.device import has_gpu
 from vog.errors import UserError
-from vog.sweep import plots, tables
+from vog.evaluation.picks import Picks
+from vog.sweep import api, plots, tables, trials
 from vog.sweep.api import sweep
 from vog.sweep.plan import make_plan
 from vog.sweep.results import _published
@@ -38,12 +42,11 @@ TINY = {
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    layout = Layout({"name": "marked"}, 1, 7, 2, 1)
-    clips, queries, features = random_records(layout, 300, ragged=False)
-    for clip in clips:  # the first role's box can be told from its feature
-        own = features[clip.id]
-        own.features[0, :, 0] = 9 * (own.boxes[0] == clip.boxes[0]).all(1)
-    return write_store(tmp_path_factory.mktemp("store"), layout, clips, queries, features).url
+    return marked_store(tmp_path_factory.mktemp("store")).url
+
+
+def text(result):
+    return tables.table(result).text()
 
 
 def written(folder, **spec):
@@ -101,7 +104,7 @@ def test_an_override_may_not_flatten_the_grid_nor_a_sweep_write_among_other_file
     file = written(tmp_path, grid={"train.lr": [0.1, 0.2]})
     with pytest.raises(UserError, match="undoes"):
         sweep(file, data, str(tmp_path / "out"), ["train.lr=0.3"])
-    with pytest.raises(UserError, match="not a sweep's folder"):
+    with pytest.raises(UserError, match="not a folder of `vog sweep`"):
         sweep(file, data, str(tmp_path))
 
 
@@ -172,7 +175,7 @@ def test_choices_are_made_on_validation_and_only_the_best_row_sees_test(done, da
 def test_a_failed_trial_is_reported_and_names_stay_text(done):
     _, out, result = done
     assert [trial["status"] for trial in result["trials"]] == ["finished"] * 8 + ["failed"] * 4
-    assert "wild, SPAT, seed 0 failed" in tables.text(result) and "train.lr" in result["trials"][-1]["error"]
+    assert "wild, SPAT, seed 0 failed" in text(result) and "train.lr" in result["trials"][-1]["error"]
     assert r"| =A\_1 \& \<b\>\| |" in (out / "mine.md").read_text()
     assert r"=A\_1 \& \textless{}b\textgreater{}\textbar{} &" in (out / "mine.tex").read_text()
     lines = list(csv.DictReader((out / "mine.csv").read_text().splitlines()))
@@ -194,6 +197,85 @@ def test_the_same_command_again_trains_nothing_that_finished(done, data, capsys)
     assert json.loads(capsys.readouterr().out) == result
     changed = {str(path.parent) for path, _ in weights(out).items() - before.items()}
     assert changed <= {trial["run"] for trial in result["trials"] if trial["status"] == "failed"}
+
+
+def test_the_best_row_gets_the_test_of_vog_compare(done):
+    result = done[2]
+    (lead,) = result["best"]["leads"]  # the row that failed is not ranked
+    merits = np.reshape([cell["val"]["paper.acc"]["mean"] for cell in result["cells"][:4]], (2, 2)).mean(1)
+    assert lead["difference"] == pytest.approx(np.ptp(merits))
+    assert (lead["verdict"] == "real") == (lead["p"] < 0.05) == ("lead is real" in text(result))
+
+
+def test_the_command_line_wins_over_a_columns_strategy(tmp_path, data):
+    file = written(tmp_path, columns=[{"name": "TEMP", "eval.strategy": "temp"}])
+    plan = make_plan(Path(file), Path(data), tmp_path / "out", ["eval.strategy=sep"])
+    assert plan.cells[0].config.eval.strategy == plan.trainings[0].config.eval.strategy == "sep"
+    assert plan.notes == ["TEMP: the command line made eval.strategy sep."]
+    with pytest.raises(UserError, match="undoes"):
+        make_plan(written(tmp_path, grid={"eval.clips": [2, 3]}), data, tmp_path / "out", ["eval.clips=4"])
+
+
+def test_a_trial_counts_only_on_the_sweeps_store(tmp_path):
+    store, file = marked_store(tmp_path / "store", 20), written(tmp_path, seeds=[0])
+    (training,) = make_plan(file, store.url, tmp_path / "out").trainings
+    shutil.move(store.url, tmp_path / "kept")
+    marked_store(store.url, 25)
+    with pytest.raises(UserError, match="changed while the sweep ran") as refusal:
+        trials._advance(training, 2, None)
+    assert trials.is_fatal(refusal.value)
+
+    train(training.config, store.url, training.url)  # as vog 0.1 would have
+    (again,) = make_plan(file, tmp_path / "kept", tmp_path / "out").trainings
+    assert (len(training.history()), again.history()) == (2, [])
+
+
+def test_a_trial_that_lost_its_best_weights_is_trained_again(done, data, tmp_path):
+    file, out, _ = done
+    training = make_plan(file, data, shutil.copytree(out, tmp_path / "out")).trainings[0]
+    before = evaluate(training.url)
+    Path(training.url, "best.safetensors").unlink()
+    assert not training.history()
+    trials._advance(training, 2, None)
+    assert evaluate(training.url) == before
+
+
+def test_a_new_table_replaces_the_old_whatever_interrupts_it(done, data, tmp_path):
+    file, out = done[0], tmp_path / "out"
+    shutil.copytree(done[1], out, ignore=lambda folder, _: ["trials"] * (folder == str(done[1])))
+    (out / "notes.txt").write_text("mine")
+    plan, document = make_plan(file, data, out), done[2] | {"title": "New", "thresholds": []}
+    with mock.patch.object(plots, "pictures", return_value={}):
+        assert assert_survives(lambda: api._write(plan, document), out) > 10
+    assert sorted(visible(out)) == ["mine.csv", "mine.json", "mine.md", "mine.tex", "notes.txt"]
+
+
+def test_saved_picks_with_a_flipped_bit_are_named_or_unchanged(done, tmp_path):
+    sound, rng = next(done[1].rglob("val-*.npz")), np.random.default_rng(0)
+    for place in rng.integers(sound.stat().st_size, size=100):
+        flipped = bytearray(sound.read_bytes())
+        flipped[place] ^= 1 << int(rng.integers(8))
+        (tmp_path / "picks.npz").write_bytes(flipped)
+        try:
+            np.testing.assert_equal(vars(Picks.load(tmp_path / "picks.npz")), vars(Picks.load(sound)))
+        except UserError as error:
+            assert "picks.npz is damaged" in str(error)
+
+
+def test_a_task_uses_a_gpu_only_if_it_has_one_and_never_silently_none(ray_cluster):
+    def outcome(assigned, usable):
+        with (
+            mock.patch("ray.get_gpu_ids", lambda: assigned),
+            mock.patch("torch.cuda.is_available", lambda: usable),
+        ):
+            try:
+                return has_gpu()
+            except UserError as error:
+                return str(error)
+
+    cases = ([], True), ([0], True), ([0], False)
+    none, one, broken = ray.get(ray.remote(lambda: [outcome(*case) for case in cases]).remote())
+    assert (none, one) == (False, True) and "torch cannot use it" in broken
 
 
 def test_a_killed_sweep_resumes_to_the_same_table(done, data, tmp_path):
@@ -236,13 +318,13 @@ def test_asha_stops_a_poor_trial_for_good_and_leaves_nothing_behind(tmp_path, da
     arguments = written(tmp_path, rows=rows, asha={"grace": 1}), data, str(tmp_path / "out")
     result = sweep(*arguments, resources=Resources(parallel=1))
     assert [(t["status"], t["epochs"]) for t in result["trials"]] == [("finished", 2), ("stopped", 1)]
-    assert result["best"]["label"] == "good" and "stopped by ASHA after epoch 1" in tables.text(result)
+    assert result["best"]["label"] == "good" and "stopped by ASHA after epoch 1" in text(result)
     assert sweep(*arguments) == result
 
     # As if killed before the poor trial began: it is still judged against the good one, now on Ray Train.
     shutil.rmtree(result["trials"][1]["run"])
     shutil.rmtree(tmp_path / "out" / "stopped")
-    assert tables.text(sweep(*arguments, resources=Resources(workers=2))) == tables.text(result)
+    assert text(sweep(*arguments, resources=Resources(workers=2))) == text(result)
     deadline = time.monotonic() + 20
     while leftovers() and time.monotonic() < deadline:
         time.sleep(0.2)

@@ -38,6 +38,13 @@ def write(url: str, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
             shutil.copyfileobj(source, target, 1 << 22)
 
 
+def stamp(url: str) -> str:
+    """Tells two files apart by their first bytes, which hold the checksum."""
+    fs, path = files.filesystem(url)
+    with files.explained(url):
+        return hashlib.sha256(fs.cat_file(path, 0, 1 << 16)).hexdigest()
+
+
 def read(url: str, advice: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """`advice` says how to mend a damaged file."""
     data = files.read(url)

@@ -25,6 +25,7 @@ def register(commands: Commands) -> None:
         run=_report,
         overrides=True,
     )
+    parser.add_argument("run", help="the run's folder")
     add_evaluation_options(parser)
     parser.add_argument("--out", metavar="FILE", help="default: report.html in the run's folder")
     parser.add_argument(

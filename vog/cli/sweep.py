@@ -24,10 +24,8 @@ def _run(args: Namespace) -> tuple[Any, str]:
     done = sweep(
         args.file, _stores(args.data), args.out, args.overrides, args.finish_with, args.seeds, resources
     )
-    return (
-        done,
-        f"{tables.text(done)}\nThe table is in {args.out} as {done['name']}.md, .tex, .csv and .json.",
-    )
+    where = f"The table is in {args.out} as {done['name']}.md, .tex, .csv and .json."
+    return done, f"{tables.table(done).text()}\n{where}"
 
 
 def register(commands: Commands) -> None:

@@ -5,9 +5,7 @@ from typing import Any
 
 from vog.cli import Commands
 from vog.config import STRATEGIES
-from vog.evaluation.wording import describe_groups, remarks
-
-_COLUMNS = {"acc": "Acc", "sacc": "SAcc", "cons": "Cons", "vacc": "VAcc"}
+from vog.evaluation.wording import TITLES, describe_groups, describe_intervals, remarks
 
 
 def describe(result: dict[str, Any]) -> str:
@@ -20,18 +18,18 @@ def describe(result: dict[str, Any]) -> str:
         f"{result['split']}: {result['queries']} queries, {result['strategy'].upper()}, "
         f"{describe_groups(result)}, threshold {result['threshold']:g}"
         + (f" (calibrated on {on.upper()} validation)" if (on := result["calibrated_on"]) else ""),
-        " " * width + "".join(f"{title:>8}" for title in _COLUMNS.values()),
+        " " * width + "".join(f"{title:>8}" for title in TITLES.values()),
     ]
     for name, row in rows.items():
-        cells = ("-" if row[key] is None else f"{row[key]:.2f}" for key in _COLUMNS)
+        cells = ("-" if row[key] is None else f"{row[key]:.2f}" for key in TITLES)
         lines.append(name.ljust(width) + "".join(f"{cell:>8}" for cell in cells))
     lines.append(f"{'top1':<{width}}{result['top1']:8.2f}")
+    lines += describe_intervals(result)
     return "\n".join([*lines, *remarks(result)])
 
 
 def add_evaluation_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("run", help="the run's folder")
     add("--data", help="the store (default: the one that it was trained on)")
     add("--split", type=str.lower, default="val", help="val (the default), test or train")
     add("--strategy", type=str.lower, choices=STRATEGIES, help="default: as trained")
@@ -59,12 +57,12 @@ def _train(args: Namespace) -> tuple[Any, str]:
 
 def _evaluate(args: Namespace) -> tuple[Any, str]:
     from vog.asrl.published import published_row
-    from vog.training.api import carry_out, open_evaluation
+    from vog.training.api import open_evaluation, result_of
 
     job = open_evaluation(
         args.run, args.data, args.split, eval_settings(args), args.groups, args.target_first
     )
-    result, config = carry_out(job, args.workers, args.predictions), job.run.config
+    result, config = result_of(job, args.workers, args.predictions), job.run.config
     how = (
         job.strategy,
         job.split,
@@ -100,9 +98,10 @@ def register(commands: Commands) -> None:
         run=_evaluate,
         overrides=True,
     )
+    evaluate.add_argument("run", help="the run's folder")
     add_evaluation_options(evaluate)
     evaluate.add_argument("--target-first", action="store_true", help="put the target in the first slot")
-    evaluate.add_argument("--predictions", metavar="FILE", help="write every pick as JSON Lines")
+    evaluate.add_argument("--predictions", metavar="FILE", help="write each query's picks and outcome")
 
     for parser in train, evaluate:
         parser.add_argument(

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 ROWS = ("paper", "released")
 METRICS = ("acc", "sacc", "cons", "vacc")
+FIGURES = (*(f"{row}.{metric}" for row in ROWS for metric in METRICS), "top1")
 _GT5 = 5
 _CANDIDATES = [0.01, 0.02, *(n / 20 for n in range(1, 20)), 0.98, 0.99]
 
@@ -46,13 +47,22 @@ def score_thresholds(
         for name, (earned, possible) in per_query(store, picks, strategy, thresholds).items()
     }
     return [
-        {
-            "queries": len(picks),
-            **{row: {metric: percent[f"{row}.{metric}"][t] for metric in METRICS} for row in ROWS},
-            "top1": percent["top1"][t],
-        }
+        {"queries": len(picks)} | nested({name: percent[name][t] for name in FIGURES})
         for t in range(len(thresholds))
     ]
+
+
+def nested(figures: dict[str, Any]) -> dict[str, Any]:
+    """Values by the names in FIGURES, as a result holds them: under `paper`, `released` and `top1`."""
+    rows = {row: {metric: figures[f"{row}.{metric}"] for metric in METRICS} for row in ROWS}
+    return rows | {"top1": figures["top1"]}
+
+
+def outcomes(store: "Store", picks: Picks, strategy: str, threshold: float) -> list[dict[str, Any]]:
+    """For each query, the share of each figure that it earns, from 0 to 1."""
+    results = per_query(store, picks, strategy, [threshold])
+    shares = np.stack([results[name][0][0] / results[name][1] for name in FIGURES], 1)
+    return [nested(dict(zip(FIGURES, row, strict=True))) for row in shares.tolist()]
 
 
 def per_query(

@@ -2,6 +2,7 @@
 
 import io
 import json
+import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from vog.data.arrays import expand, mix
 from vog.data.sampling import Groups
 from vog.data.schema import MAIN_ROLES
 from vog.errors import UserError
+from vog.formats import Damaged
 
 if TYPE_CHECKING:
     from vog.data.store import Store
@@ -46,7 +48,12 @@ class Picks:
 
     @classmethod
     def load(cls, url: str) -> "Picks":
-        return cls(**np.load(io.BytesIO(files.read(url))))
+        data = files.read(url)
+        try:
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:  # `np.load` may stop short of a checksum
+                return cls(*(np.load(io.BytesIO(archive.read(f"{f.name}.npy"))) for f in fields(cls)))
+        except Exception as error:  # zipfile has no one kind for a damaged archive
+            raise Damaged(f"{url} is damaged: {error}. Delete it, and run the sweep again.") from None
 
 
 def groundable(store: "Store", queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -156,8 +163,9 @@ def predictions(store: "Store", picks: Picks) -> Iterator[dict[str, Any]]:
         }
 
 
-def write_predictions(store: "Store", picks: Picks, url: str) -> None:
-    data = "".join(json.dumps(record) + "\n" for record in predictions(store, picks)).encode()
+def write_predictions(store: "Store", picks: Picks, outcomes: list[dict[str, Any]], url: str) -> None:
+    records = zip(predictions(store, picks), outcomes, strict=True)
+    data = "".join(json.dumps(record | {"outcome": outcome}) + "\n" for record, outcome in records).encode()
     if files.exists(url) and (files.size(url) != len(data) or files.read(url) != data):
         raise UserError(f"{url} exists, with other content. Remove it, or name another file.")
     files.write(url, data)

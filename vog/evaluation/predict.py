@@ -19,6 +19,7 @@ from vog.device import Device
 from vog.errors import UserError
 from vog.evaluation.metrics import best_threshold, default_threshold, score
 from vog.evaluation.picks import Picks, pick
+from vog.evaluation.statistics import Tally, summary, tallies
 from vog.run import BEST, Run
 from vog.team import Team
 
@@ -118,8 +119,12 @@ class Evaluation:
         self.threshold, self.calibrated_on = best[self.strategy], self.strategy
         return best
 
+    def tallies(self, picks: Picks) -> dict[str, Tally]:
+        return tallies(self.store, picks, self.strategy, self.threshold)
+
     def figures(self, picks: Picks) -> dict[str, Any]:
         return score(self.store, picks, self.strategy, self.threshold) | {
+            "intervals": {name: summary(tally)["interval"] for name, tally in self.tallies(picks).items()},
             "split": self.split,
             "strategy": self.strategy,
             "clips": self.groups.clips.shape[1],

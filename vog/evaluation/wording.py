@@ -2,6 +2,25 @@
 
 from typing import Any
 
+TITLES = {"acc": "Acc", "sacc": "SAcc", "cons": "Cons", "vacc": "VAcc"}
+
+
+def describe_interval(interval: list[float]) -> str:
+    return "{:.1f} to {:.1f}".format(*interval)
+
+
+def describe_intervals(result: dict[str, Any]) -> list[str]:
+    """A sentence, or none for the validation that a run of format 1 kept."""
+    if not (intervals := result.get("intervals")):
+        return []
+    names = {"paper.acc": "Acc", "paper.sacc": "SAcc", "top1": "top1"}
+    listed = ", ".join(f"{title} {describe_interval(intervals[name])}" for name, title in names.items())
+    return [f"95% intervals over videos: {listed}."]
+
+
+def describe_mean(summary: dict[str, Any]) -> str:
+    return f"{summary['mean']:.1f}" + ("" if summary["std"] is None else f" ± {summary['std']:.1f}")
+
 
 def describe_groups(result: dict[str, Any]) -> str:
     """`groups of 4`, or `groups of 1 (15 queries) and 4 (1 query) from FILE`."""

@@ -22,8 +22,6 @@ from vog.run import BEST, Run
 from vog.run_format import read_records
 from vog.training.api import open_evaluation, predict
 
-_TITLES = {"acc": "Acc", "sacc": "SAcc", "cons": "Cons", "vacc": "VAcc"}
-
 Chart = tuple[str, str, bytes]  # its title, its strategy and threshold, and SVG
 
 
@@ -55,7 +53,8 @@ def write_report(
         result=result,
         groups=wording.describe_groups(result),
         remarks=wording.remarks(result),
-        titles=_TITLES,
+        titles=wording.TITLES,
+        intervals=wording.describe_intervals(result),
         charts=[*_training_charts(job.run), _threshold_chart(job, picks)],
         outcomes=OUTCOMES,
         errors=errors,
@@ -77,7 +76,7 @@ def _tally(right: np.ndarray) -> dict[str, int]:
 
 
 def _metric_series(results: list[dict[str, Any]]) -> dict[str, Sequence[float]]:
-    return {title: [result["paper"][key] for result in results] for key, title in _TITLES.items()}
+    return {title: [result["paper"][key] for result in results] for key, title in wording.TITLES.items()}
 
 
 def _training_charts(run: Run) -> Iterator[Chart]:

@@ -1,25 +1,24 @@
 """The function behind `vog sweep`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vog import documents, files
-from vog.errors import UserError
+from vog import documents, files, folders, locks
+from vog.files import Location
 from vog.runtime import ray_session
 from vog.sweep import plots, tables
-from vog.sweep.plan import make_plan
+from vog.sweep.plan import Plan, make_plan
 from vog.sweep.results import summarise
 from vog.sweep.trials import Resources, run_trials
 
-MARKER = ".vog-sweep"
-
 
 def sweep(
-    file: str,
-    data: str | Mapping[str, str],
-    out: str,
+    file: Location,
+    data: Location | Mapping[str, Location],
+    out: Location,
     overrides: Sequence[str] = (),
-    finish_with: str | None = None,
+    finish_with: Location | None = None,
     seeds: list[int] | None = None,
     resources: Resources | None = None,
 ) -> dict[str, Any]:
@@ -27,19 +26,24 @@ def sweep(
 
     `data` is a store, or several by name. The recipe `finish_with`, and then `overrides`, go over every row.
     """
-    plan, resources = make_plan(file, data, out, overrides, finish_with, seeds), resources or Resources()
-    present = files.listdir(plan.out)
-    if present and MARKER not in present:
-        raise UserError(f"{plan.out} holds files and is not a sweep's folder. Give a new or empty folder.")
-    with ray_session():
-        process = resources.of_process()
-        files.write(files.join(plan.out, MARKER), b"`vog sweep` keeps its runs and tables here.\n")
-        document = summarise(plan, run_trials(plan, resources), process)
-
-    stem = files.join(plan.out, plan.name)
-    for suffix, render in ("md", tables.markdown), ("tex", tables.latex), ("csv", tables.comma_separated):
-        files.write(f"{stem}.{suffix}", render(document).encode())
-    for name, picture in plots.pictures(document).items():
-        files.write(f"{stem}-{name}.png", picture)
-    documents.write_json(f"{stem}.json", document)
+    resources = resources or Resources()
+    with locks.writing(out):
+        plan = make_plan(file, data, out, overrides, finish_with, seeds)
+        folders.claim(plan.out, "sweep")
+        with ray_session():
+            process = resources.of_process()
+            document = summarise(plan, run_trials(plan, resources), process)
+        _write(plan, document)
     return document
+
+
+def _write(plan: Plan, document: dict[str, Any]) -> None:
+    """These files replace all that a sweep of this name wrote before."""
+    table, name = tables.table(document), plan.name
+    texts = {".md": table.markdown(), ".tex": table.latex(), ".csv": tables.csv(document)}
+    pictures = {f"-{kind}.png": picture for kind, picture in plots.pictures(document).items()}
+    earlier = re.escape(name) + r"(\.(md|tex|csv|json)|-(heads|thresholds)\.png)"
+    with folders.committing(plan.out, "sweep", last=f"{name}.json", part=name, unlisted=earlier) as draft:
+        for ending, data in ({end: text.encode() for end, text in texts.items()} | pictures).items():
+            files.write(files.join(draft, name + ending), data)
+        documents.write_json(files.join(draft, f"{name}.json"), document)

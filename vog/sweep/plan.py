@@ -12,9 +12,9 @@ from vog import files, recipes
 from vog.config import Config
 from vog.data.store import Store
 from vog.errors import UserError
+from vog.files import Location
 from vog.recipes import dotted
-from vog.run import Run
-from vog.run_format import read_records
+from vog.run import BEST, Run, as_used
 from vog.sweep.spec import Heading, Spec, columns_of, read_spec, rows_of
 from vog.training.checkpoint import FREE_SETTINGS
 
@@ -29,11 +29,12 @@ class Training:
 
     url: str
     config: Config
-    store: Store
+    store_url: str
+    store_id: str
 
     def history(self) -> list[dict[str, Any]]:
-        """The validation result of each epoch so far."""
-        return [record["val"] for record in read_records(self.url) if "val" in record]
+        """The validation figures of each epoch so far. Without its best weights, a run has to start again."""
+        return (Run.open(self.url).validations or []) if files.exists(files.join(self.url, BEST)) else []
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Cell:
     column: int
     settings: dict[str, Any]  # those that its headings give
     config: Config  # as evaluated, with the first seed
+    store: Store
     eval_store: Store
     trainings: list[Training]  # one for each seed
 
@@ -54,6 +56,7 @@ class Plan:
     rows: list[Heading]
     columns: list[Heading]
     cells: list[Cell]
+    notes: list[str]  # where the cells are not as the file says
 
     @property
     def trainings(self) -> list[Training]:
@@ -64,11 +67,11 @@ class Plan:
 
 
 def make_plan(
-    file: str,
-    data: str | Mapping[str, str],
-    out: str,
+    file: Location,
+    data: Location | Mapping[str, Location],
+    out: Location,
     overrides: Sequence[str] = (),
-    finish_with: str | None = None,
+    finish_with: Location | None = None,
     seeds: list[int] | None = None,
 ) -> Plan:
     url, out = recipes.locate(file), files.absolute(out)
@@ -79,7 +82,7 @@ def make_plan(
     stores = _open_stores(data, {name for pair in names for name in pair}, url)
     last = [recipes.locate(finish_with)] if finish_with else []
 
-    cells, folders = [], _folders(out)
+    cells, notes, folders = [], [], _folders(out)
     written: dict[str, tuple[str, str]] = {}  # each cell's final settings -> its own, and its row's name
     for (r, c), (trained_on, scored_on) in zip(pairs, names, strict=True):
         row, column = rows[r], columns[c]
@@ -93,9 +96,15 @@ def make_plan(
         training = dotted(spec.settings) | {key: settings[key] for key in settings if key not in scoring}
         layers = [*spec.base, *filter(None, [row.recipe, column.recipe]), training]
         config = recipes.combine([*layers, *last], overrides, url)
-        evaluated = recipes.combine([asdict(config), scoring], (), url) if scoring else config
+        evaluated = recipes.combine([*layers, scoring, *last], overrides, url) if scoring else config
         if last or overrides:
-            own = fingerprint(asdict(recipes.combine(layers, (), url)))
+            intended, final = (
+                dotted(asdict(one)) for one in (recipes.combine([*layers, scoring], (), url), evaluated)
+            )
+            for heading in row, column:
+                undone = [key for key in heading.settings if intended.get(key) != final.get(key)]
+                notes += [f"{heading.name}: the command line made {key} {final.get(key)}." for key in undone]
+            own = fingerprint(asdict(recipes.combine([*layers, row.settings], (), url)))
             first, name = written.setdefault(
                 fingerprint(asdict(evaluated), trained_on, scored_on), (own, row.name)
             )
@@ -106,12 +115,13 @@ def make_plan(
                 )
         if spec.thresholds and "eval.threshold" in scoring:
             raise UserError(f"{url} has both `thresholds` and eval.threshold. Keep one.")
+        config, unused = as_used(config, stores[trained_on].layout)
+        notes += [f"{row.name}: {note}" for note in unused]
         trainings = [
             _training(replace(config, seed=seed), stores[trained_on], out, folders) for seed in spec.seeds
         ]
-        cells.append(
-            Cell(r, c, settings, replace(evaluated, seed=spec.seeds[0]), stores[scored_on], trainings)
-        )
+        scored = replace(config, seed=spec.seeds[0], eval=evaluated.eval)
+        cells.append(Cell(r, c, settings, scored, stores[trained_on], stores[scored_on], trainings))
         for store, split in (
             (stores[trained_on], "val"),
             (stores[scored_on], "val"),
@@ -121,7 +131,7 @@ def make_plan(
                 raise UserError(
                     f"{store.url} has no {split} query with a box, which {url} needs. Add that split."
                 )
-    return Plan(PurePosixPath(url).stem, out, spec, rows, columns, cells)
+    return Plan(PurePosixPath(url).stem, out, spec, rows, columns, cells, list(dict.fromkeys(notes)))
 
 
 def _identity(config: Config, store_id: str) -> str:
@@ -145,8 +155,10 @@ def _folders(out: str) -> dict[str, str]:
 
 
 def _training(config: Config, store: Store, out: str, folders: dict[str, str]) -> Training:
-    name = _identity(config, store.id)
-    return Training(files.subfolder(out, "trials", folders.get(name, name)), config, store)
+    name = identity = _identity(config, store.id)
+    while name in folders.values():  # a folder of that name may hold a run on another store
+        name += "+"
+    return Training(files.subfolder(out, "trials", folders.get(identity, name)), config, store.url, store.id)
 
 
 def _store_names(spec: Spec, row: Heading, column: Heading) -> tuple[str, str]:
@@ -154,8 +166,8 @@ def _store_names(spec: Spec, row: Heading, column: Heading) -> tuple[str, str]:
     return trained_on, column.eval_store or row.eval_store or trained_on
 
 
-def _open_stores(data: str | Mapping[str, str], needed: set[str], url: str) -> dict[str, Store]:
-    given = {"": data} if isinstance(data, str) else data
+def _open_stores(data: Location | Mapping[str, Location], needed: set[str], url: str) -> dict[str, Store]:
+    given = data if isinstance(data, Mapping) else {"": data}
     if len(needed) == len(given) == 1 and "" in needed | given.keys():
         given = dict(zip(needed, given.values(), strict=True))
     if missing := needed - given.keys():

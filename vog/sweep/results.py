@@ -1,27 +1,27 @@
 """Score a sweep from saved picks: choose on validation, and only then look at the test split."""
 
+import math
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import ray
 
-from vog import files
+from vog import files, weights
 from vog.asrl.published import published_row
 from vog.data.gather import proposal_count
 from vog.data.node_copy import local_copy
 from vog.data.store import Store
 from vog.errors import UserError
-from vog.evaluation.metrics import METRICS, ROWS, per_query, score_thresholds
+from vog.evaluation.metrics import FIGURES, nested, score_thresholds
 from vog.evaluation.picks import Picks
 from vog.evaluation.predict import Evaluation
-from vog.run import Run
+from vog.evaluation.statistics import UNPAIRED, Tally, difference, summary, tallies
+from vog.run import BEST, Run
 from vog.sweep.plan import Cell, Plan, Training, fingerprint
-from vog.sweep.spec import FIGURES
-from vog.sweep.trials import explain, figure
+from vog.sweep.trials import explain, figure, is_fatal
 from vog.training.api import predict
-
-RESAMPLES = 1000
 
 
 @dataclass
@@ -47,10 +47,14 @@ class Trial:
         run.config = replace(run.config, eval=self.cell.config.eval)
         return Evaluation(run, store or self.cell.eval_store, split)
 
+    @cached_property
+    def _checkpoint(self) -> str:
+        return weights.stamp(files.join(self.training.url, BEST))
+
     def picks_url(self, split: str) -> str:
         config = self.cell.config
         how = replace(config.eval, threshold=None, strategy=config.eval.strategy or config.data.strategy)
-        name = fingerprint(asdict(how), self.cell.eval_store.id, self.epochs)
+        name = fingerprint(asdict(how), self.cell.eval_store.id, self._checkpoint)
         return files.join(files.subfolder(self.training.url, "picks"), f"{split}-{name}.npz")
 
 
@@ -69,6 +73,8 @@ def _predict(trials: list[Trial], split: str, resources: dict[str, float]) -> No
             try:
                 ray.get(started[trial.picks_url(split)])
             except ray.exceptions.RayError as error:
+                if is_fatal(error):
+                    raise
                 trial.error = explain(error)
 
 
@@ -85,11 +91,12 @@ def summarise(plan: Plan, failures: dict[str, str], resources: dict[str, float])
         raise UserError(f"Every trial failed. The first: {trials[0].error}")
     cells = [_validate(plan, seeds) for seeds in by_cell]
 
-    merits = {}
+    finished, merits = {}, {}
     for row in range(len(plan.rows)):
-        own = cells[row * len(plan.columns) : (row + 1) * len(plan.columns)]
-        if all(cell["status"] == "finished" for cell in own):
-            merits[row] = np.mean([cell["val"][spec.choose_by]["mean"] for cell in own])
+        own = slice(row * len(plan.columns), (row + 1) * len(plan.columns))
+        if all(cell["status"] == "finished" for cell in cells[own]):
+            merits[row] = np.mean([cell["val"][spec.choose_by]["mean"] for cell in cells[own]])
+            finished[row] = _over_columns([_tallies(seeds, "val")[spec.choose_by] for seeds in by_cell[own]])
     winner = max(merits, key=merits.__getitem__, default=None)
 
     tested = [
@@ -117,7 +124,8 @@ def summarise(plan: Plan, failures: dict[str, str], resources: dict[str, float])
         "columns": [{"name": column.name, "metrics": column.metrics} for column in plan.columns],
         "cells": cells,
         "trials": [_record(plan, trial) for trial in trials],
-        "best": None if winner is None else _best(plan, cells[winner * len(plan.columns)]),
+        "notes": plan.notes,
+        "best": None if winner is None else _best(plan, cells[winner * len(plan.columns)], finished),
     }
 
 
@@ -145,7 +153,7 @@ def _validate(plan: Plan, seeds: list[Trial]) -> dict[str, Any]:
         "label": plan.label(cell),
         "settings": cell.settings,
         "config": asdict(cell.config),
-        "stores": [cell.trainings[0].store.url, cell.eval_store.url],  # to train on, and to score on
+        "stores": [cell.store.url, cell.eval_store.url],  # to train on, and to score on
         "status": _status(seeds),
         "threshold": scored[0].threshold if scored else None,
         "curve": curve,
@@ -155,41 +163,30 @@ def _validate(plan: Plan, seeds: list[Trial]) -> dict[str, Any]:
     }
 
 
-def _statistics(seeds: list[Trial], split: str) -> dict[str, Any] | None:
-    """For each figure: its mean and standard deviation over seeds, and a 95% interval of that mean.
-
-    The interval resamples source videos, since the queries of one video are not independent.
-    """
-    if not (seeds := [trial for trial in seeds if not trial.error]):
-        return None
-    scored = [Picks.load(trial.picks_url(split)) for trial in seeds]
+def _tallies(seeds: list[Trial], split: str) -> dict[str, Tally]:
+    """Each figure of a cell, over those of its seeds that did not fail."""
     store, config = seeds[0].cell.eval_store, seeds[0].cell.config
     strategy = config.eval.strategy or config.data.strategy
-    tallies = [
-        per_query(store, picks, strategy, [t.threshold]) for t, picks in zip(seeds, scored, strict=True)
+    runs = [
+        tallies(store, Picks.load(t.picks_url(split)), strategy, t.threshold) for t in seeds if not t.error
     ]
-    videos, video = np.unique(store.clip_sources[store.query_clips[scored[0].queries]], return_inverse=True)
-    draws = np.random.default_rng(0).multinomial(
-        len(videos), np.full(len(videos), 1 / len(videos)), RESAMPLES
-    )
-    weights = draws.astype(float)
-    statistics = {}
-    for name in FIGURES:
-        earned = 100 * np.concatenate([tally[name][0] for tally in tallies])  # [seeds, Q]
-        possible = tallies[0][name][1]
-        values = earned.sum(1) / possible.sum()
-        resampled = weights @ np.bincount(video, earned.mean(0)) / (weights @ np.bincount(video, possible))
-        statistics[name] = {
-            "mean": float(values.mean()),
-            "std": float(values.std(ddof=1)) if len(values) > 1 else None,
-            "interval": np.percentile(resampled, [2.5, 97.5]).tolist(),
-        }
-    return statistics
+    return {name: Tally.of_seeds([run[name] for run in runs]) for name in FIGURES} if runs else {}
+
+
+def _statistics(seeds: list[Trial], split: str) -> dict[str, Any] | None:
+    return {name: summary(tally) for name, tally in _tallies(seeds, split).items()} or None
+
+
+def _over_columns(cells: list[Tally]) -> Tally | None:
+    """A row's mean, if all its cells are of the same queries."""
+    if len({cell.queries for cell in cells}) > 1:
+        return None
+    return replace(cells[0], earned=np.mean([cell.earned for cell in cells], 0))
 
 
 def _published(cell: Cell, split: str) -> dict[str, Any] | None:
     config, how = cell.config, cell.config.eval
-    trained = proposal_count(cell.trainings[0].store.layout, config.data.proposals)
+    trained = proposal_count(cell.store.layout, config.data.proposals)
     strategy, proposals = how.strategy or config.data.strategy, how.proposals or config.data.proposals
     return published_row(
         config, cell.eval_store, strategy, split, how.clips, how.sampling, proposals, trained
@@ -209,17 +206,22 @@ def _record(plan: Plan, trial: Trial) -> dict[str, Any]:
     }
 
 
-def _best(plan: Plan, cell: dict[str, Any]) -> dict[str, Any]:
-    """The best row, by its first cell."""
+def _best(plan: Plan, cell: dict[str, Any], finished: dict[int, Tally | None]) -> dict[str, Any]:
+    """The best row, by its first cell, with the test of its lead over each other row that `finished`."""
 
     def means(split: str) -> dict[str, Any] | None:
-        if not (figures := cell[split]):
-            return None
-        rows = {row: {metric: figures[f"{row}.{metric}"]["mean"] for metric in METRICS} for row in ROWS}
-        return rows | {"top1": figures["top1"]["mean"]}
+        return cell[split] and nested({name: figures["mean"] for name, figures in cell[split].items()})
 
-    own = {key: cell[key] for key in ("settings", "config", "threshold")} | {
-        "label": plan.rows[cell["row"]].name
+    # Any row could have come first, so every pair of rows counts as a comparison.
+    pairs, best = math.comb(len(finished), 2), finished[cell["row"]]
+    return {key: cell[key] for key in ("settings", "config", "threshold")} | {
+        "label": plan.rows[cell["row"]].name,
+        "runs": [training.url for training in plan.cells[cell["row"] * len(plan.columns)].trainings],
+        "metrics": means("val"),
+        "test": means("test"),
+        "leads": [
+            {"over": plan.rows[row].name} | (difference(other, best, pairs) if best and other else UNPAIRED)
+            for row, other in finished.items()
+            if row != cell["row"]
+        ],
     }
-    runs = [training.url for training in plan.cells[cell["row"] * len(plan.columns)].trainings]
-    return own | {"runs": runs, "metrics": means("val"), "test": means("test")}

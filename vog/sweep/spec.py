@@ -10,11 +10,10 @@ from omegaconf import OmegaConf
 
 from vog import yaml_files
 from vog.errors import UserError
-from vog.evaluation.metrics import METRICS, ROWS
+from vog.evaluation.metrics import FIGURES, METRICS
 from vog.recipes import SWEEP_KEYS, dotted
 
 MAX_TRIALS, MAX_THRESHOLDS = 2000, 1000
-FIGURES = (*(f"{row}.{metric}" for row in ROWS for metric in METRICS), "top1")
 
 
 @dataclass

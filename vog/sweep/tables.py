@@ -1,22 +1,19 @@
-"""A sweep's table in the paper's layout, as text, Markdown, LaTeX and CSV."""
+"""A sweep's table, in the paper's layout."""
 
-import csv
-import io
-import re
 from collections.abc import Iterator
 from typing import Any
 
-TITLES = {"acc": "Acc", "vacc": "VAcc", "cons": "Cons", "sacc": "SAcc", "top1": "top1"}
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-_LATEX |= {
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
+from vog.evaluation import wording
+from vog.evaluation.statistics import CANNOT_TELL, REAL, THESE_RUNS
+from vog.tables import Table, comma_separated
+
+TITLES = wording.TITLES | {"top1": "top1"}
+_NAMED = 6  # rows in one sentence
+_LEADS = {
+    REAL: "Its lead is real over {}.",
+    THESE_RUNS: "Its run leads that of {}, but one seed cannot tell whether the settings are the cause.",
+    CANNOT_TELL: "These results cannot tell it from {}.",
 }
-_LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"}
 
 Sweep = dict[str, Any]  # the document of `vog.sweep.results.summarise`
 
@@ -33,25 +30,19 @@ def _entries(sweep: Sweep, row: int) -> Iterator[tuple[dict, str, dict | None, f
 
 
 def _mean(cell: dict, statistics: dict | None) -> str:
-    if not statistics:
-        return "failed"
-    spread = "" if statistics["std"] is None else f" ± {statistics['std']:.1f}"
-    return f"{statistics['mean']:.1f}{spread}{'' if cell['status'] == 'finished' else '*'}"
+    return (
+        wording.describe_mean(statistics) + "*" * (cell["status"] != "finished") if statistics else "failed"
+    )
 
 
-def _grid(sweep: Sweep) -> list[list[str]]:
-    """The header, and for each row its figures, their intervals, and what else there is to say."""
-    titles = [
-        f"{column['name']} {TITLES[m]}".strip() for column in sweep["columns"] for m in column["metrics"]
-    ]
-    lines = [["", *titles]]
+def _rows(sweep: Sweep) -> list[list[str]]:
+    """For each row its figures, their intervals, and what else there is to say."""
+    lines = []
     for row, name in enumerate(sweep["rows"]):
         entries = list(_entries(sweep, row))
         lines.append([name, *(_mean(cell, statistics) for cell, _, statistics, _ in entries)])
         details = {
-            "95% interval": [
-                "{:.1f} to {:.1f}".format(*s["interval"]) if s else "" for _, _, s, _ in entries
-            ],
+            "95% interval": [wording.describe_interval(s["interval"]) if s else "" for _, _, s, _ in entries],
             "threshold": [
                 f"{c['threshold']:g}" if s and sweep["thresholds"] else "" for c, _, s, _ in entries
             ],
@@ -64,26 +55,38 @@ def _grid(sweep: Sweep) -> list[list[str]]:
 def _caption(sweep: Sweep) -> str:
     seeds = len(sweep["seeds"])
     spread = f"Mean ± standard deviation over {seeds} seeds" if seeds > 1 else "One seed"
+    over = "seeds and videos" if seeds > 1 else "videos only"
     return (
         f"{sweep['title']}. Features: {', '.join(sweep['features'])}. Split: {sweep['split']}. "
-        f"Metrics: {sweep['shown']}, in percent. {spread}; intervals resample videos."
+        f"Metrics: {sweep['shown']}, in percent. {spread}; intervals are over {over}."
     )
 
 
 def _notes(sweep: Sweep) -> list[str]:
-    notes = []
+    notes = list(sweep["notes"])
     for trial in sweep["trials"]:
         who = f"* {trial['label']}, seed {trial['config']['seed']}"
         if trial["status"] == "failed":
             notes.append(f"{who} failed and is left out: {trial['error']}")
         elif trial["status"] == "stopped":
             notes.append(f"{who} was stopped by ASHA after epoch {trial['epochs']}, and is not ranked.")
+        elif result := trial["metrics"]:
+            notes += result["remarks"]
+            if list(result["group_sizes"]) != [str(result["clips"])]:
+                notes.append(
+                    f"Too few clips fill the groups: validation has {wording.describe_groups(result)}."
+                )
+    notes = list(dict.fromkeys(notes))
     for url, skipped in sweep["skipped"].items():
         notes += [f"Left out of {url}: {count} ({why})." for why, count in skipped.items() if count]
     if not (best := sweep["best"]):
         return [*notes, "No row finished with every seed, so none is the best."]
     if len(sweep["columns"]) > 1:
-        return [*notes, f"Best by validation {sweep['choose_by']}, over all columns: {best['label']}."]
+        return [
+            *notes,
+            f"Best by validation {sweep['choose_by']}, over all columns: {best['label']}.",
+            *_leads(best),
+        ]
     notes.append(
         f"Best by validation {sweep['choose_by']}: {best['label']}, at threshold {best['threshold']:g}."
     )
@@ -92,97 +95,30 @@ def _notes(sweep: Sweep) -> list[str]:
             f"{TITLES[name]} {value:.1f}" for name, value in best["test"][sweep["shown"]].items()
         )
         notes[-1] += f" On test: {figures}."
-    return notes
+    return [*notes, *_leads(best)]
 
 
-def text(sweep: Sweep) -> str:
-    grid = _grid(sweep)
-    first, *widths = (max(map(len, column)) for column in zip(*grid, strict=True))
-    lines = ["  ".join([name.ljust(first), *map(str.rjust, values, widths)]) for name, *values in grid]
-    return "\n".join([_caption(sweep), "", *lines, "", *_notes(sweep)])
+def _leads(best: dict[str, Any]) -> Iterator[str]:
+    for verdict, sentence in _LEADS.items():
+        if names := [lead["over"] for lead in best["leads"] if lead["verdict"] == verdict]:
+            more = f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+            yield sentence.format("; ".join(names[:_NAMED]) + more)
 
 
-def markdown(sweep: Sweep) -> str:
-    def escape(words: str) -> str:
-        return re.sub(r"([\\`*_<>\[\]|&$#~!])", r"\\\1", " ".join(words.split()))
-
-    header, *body = (
-        [("&emsp;" if name.startswith(" ") else "") + escape(name), *map(escape, values)]
-        for name, *values in _grid(sweep)
-    )
-    rule = ["---", *["---:"] * (len(header) - 1)]
-    table = "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *body])
-    return "\n\n".join([escape(_caption(sweep)), table, *map(escape, _notes(sweep))]) + "\n"
-
-
-def latex(sweep: Sweep) -> str:
-    def escape(words: str) -> str:
-        return "".join(_LATEX.get(sign, sign) for sign in " ".join(words.split()))
-
-    columns, (_, *body) = sweep["columns"], _grid(sweep)
-    spans = [
-        rf"\multicolumn{{{len(column['metrics'])}}}{{c}}{{{escape(column['name'])}}}" for column in columns
+def table(sweep: Sweep) -> Table:
+    columns = [
+        (column["name"], TITLES[metric]) for column in sweep["columns"] for metric in column["metrics"]
     ]
-    titles = [TITLES[metric] for column in columns for metric in column["metrics"]]
-    header = [["", *spans], ["", *titles]] if any(column["name"] for column in columns) else [["", *titles]]
-    rows = [
-        [(r"\quad " if name.startswith(" ") else "") + escape(name), *map(escape, values)]
-        for name, *values in body
-    ]
-    lines = [
-        r"\begin{table*}",
-        r"\centering",
-        rf"\begin{{tabular}}{{l{'r' * len(titles)}}}",
-        r"\hline",
-        *(" & ".join(line) + r" \\" for line in header),
-        r"\hline",
-        *(" & ".join(line) + r" \\" for line in rows),
-        r"\hline",
-        r"\end{tabular}",
-        rf"\caption{{{escape(' '.join([_caption(sweep), *_notes(sweep)]))}}}",
-        r"\end{table*}",
-    ]
-    return "\n".join(lines) + "\n"
+    return Table(_caption(sweep), columns, _rows(sweep), _notes(sweep))
 
 
-def comma_separated(sweep: Sweep) -> str:
+def csv(sweep: Sweep) -> str:
     """A line for each figure of the table, unrounded."""
-
-    def inert(words: str) -> str:
-        return re.sub(r"^(?=[=+@-])", "'", words)  # a spreadsheet would run it as a formula
-
-    buffer = io.StringIO()
-    writer = csv.writer(buffer)
-    writer.writerow(
-        [
-            "row",
-            "column",
-            "split",
-            "definition",
-            "metric",
-            "status",
-            "threshold",
-            "mean",
-            "std",
-            "low",
-            "high",
-            "published",
-        ]
-    )
+    header = "row column split definition metric status threshold mean std low high published"
+    lines: list[list[Any]] = [header.split()]
     for row, name in enumerate(sweep["rows"]):
         for cell, metric, s, published in _entries(sweep, row):
-            names = inert(name), inert(sweep["columns"][cell["column"]]["name"])
+            what = name, sweep["columns"][cell["column"]]["name"], sweep["split"], sweep["shown"], metric
             figures = [s["mean"], s["std"], *s["interval"]] if s else [None] * 4
-            writer.writerow(
-                [
-                    *names,
-                    sweep["split"],
-                    sweep["shown"],
-                    metric,
-                    cell["status"],
-                    cell["threshold"],
-                    *figures,
-                    published,
-                ]
-            )
-    return buffer.getvalue()
+            lines.append([*what, cell["status"], cell["threshold"], *figures, published])
+    return comma_separated(lines)

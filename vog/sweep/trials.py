@@ -20,14 +20,18 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
-from vog import documents, files, runtime
+from vog import documents, files, locks, runtime
+from vog.data.store import Store
 from vog.errors import UserError
+from vog.formats import Damaged
 from vog.resources import max_gpus, plan_workers
+from vog.run import BEST, LAST, Run
 from vog.sweep.plan import Plan, Training, fingerprint
 from vog.training.api import train
 
 RESTARTS = 3  # of a trial whose process or node is lost
 _TUNE_ENVIRONMENT = {
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # or a tracker's local files would go with Tune's scratch folder
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # each run has its own metrics and TensorBoard events
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C would look like the end of the sweep
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a failed trial has no figure for ASHA
@@ -94,6 +98,15 @@ def explain(error: BaseException) -> str:
     return str(cause or f"{type(error).__name__}: {' '.join(str(error).strip().splitlines()[-1:])}")
 
 
+class _StoreChanged(UserError):
+    pass
+
+
+def is_fatal(error: BaseException) -> bool:
+    """Whether the fault is not the trial's own, so that no table may be made without that trial."""
+    return isinstance(runtime.user_error(error), files.StorageError | Damaged | locks.Busy | _StoreChanged)
+
+
 def _rungs(plan: Plan, epochs: int) -> list[int]:
     """The epochs after which a trial reports."""
     asha = plan.spec.asha
@@ -102,7 +115,26 @@ def _rungs(plan: Plan, epochs: int) -> list[int]:
 
 
 def _report(history: list[dict[str, Any]], epoch: int, choose_by: str) -> dict[str, Any]:
-    return {"epoch": epoch, "merit": max(figure(result, choose_by) for result in history[:epoch])}
+    return {
+        "epoch": epoch,
+        "merit": max((figure(one, choose_by) for one in history[:epoch] if one), default=0),
+    }
+
+
+def _advance(training: Training, epoch: int, workers: int | None) -> None:
+    if (done := len(training.history())) >= epoch:
+        return
+    if (store := Store(training.store_url)).id != training.store_id:
+        raise _StoreChanged(f"{store.url} was changed while the sweep ran. Run the command again.")
+    with locks.writing(training.url), redirect_stderr(io.StringIO()):  # many progress bars tell nothing
+        if not done and _lost_its_best(training):
+            files.remove(files.join(training.url, LAST))
+        train(training.config, store, training.url, workers, until=epoch)
+
+
+def _lost_its_best(training: Training) -> bool:
+    present = files.listdir(training.url)
+    return LAST in present and BEST not in present and bool(Run.open(training.url).validations)
 
 
 class _Trial(tune.Trainable):
@@ -118,12 +150,10 @@ class _Trial(tune.Trainable):
     def step(self) -> dict[str, Any]:
         training, epoch = self.training, self.rungs.pop(0)
         try:
-            if len(training.history()) < epoch:
-                with redirect_stderr(io.StringIO()):  # many progress bars at once tell nothing
-                    train(training.config, training.store.url, training.url, self.workers, until=epoch)
+            _advance(training, epoch, self.workers)
             return _report(training.history(), epoch, self.choose_by) | {"done": not self.rungs}
         except Exception as error:  # another attempt would end the same way
-            return {"failure": explain(error), "done": True}
+            return {"failure": explain(error), "fatal": is_fatal(error), "done": True}
 
 
 class _Outcomes(tune.Callback):
@@ -138,10 +168,12 @@ class _Outcomes(tune.Callback):
             for t in cell.trainings
         }
         self.failures: dict[str, str] = {}
+        self.fatal: list[str] = []
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         training, result = self.waiting[trial.config["index"]], trial.last_result
         if "failure" in result:
+            self.fatal += [result["failure"]] * result["fatal"]
             return self._failed(training, result["failure"])
         outcome = f"{self.choose_by} {result['merit']:.2f}"
         if result["epoch"] < training.config.train.epochs:
@@ -220,4 +252,6 @@ def run_trials(plan: Plan, resources: Resources) -> dict[str, str]:
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
+    if outcomes.fatal:
+        raise UserError(outcomes.fatal[0])
     return outcomes.failures

@@ -11,6 +11,7 @@ from vog.data.plan import check_plan
 from vog.data.store import Store
 from vog.device import Device
 from vog.errors import UserError
+from vog.evaluation.metrics import outcomes
 from vog.evaluation.picks import Picks, write_predictions
 from vog.evaluation.predict import Evaluation
 from vog.files import Location
@@ -113,11 +114,12 @@ def evaluate(
     predictions: Location | None = None,
 ) -> dict[str, Any]:
     """Score a run's best checkpoint. `overrides` are `eval.key=value` settings."""
-    return carry_out(open_evaluation(run, data, split, overrides, groups, target_first), workers, predictions)
+    return result_of(open_evaluation(run, data, split, overrides, groups, target_first), workers, predictions)
 
 
-def carry_out(evaluation: Evaluation, workers: int | None, predictions: Location | None) -> dict[str, Any]:
-    picks = predict(evaluation, workers)
+def result_of(evaluation: Evaluation, workers: int | None, predictions: Location | None) -> dict[str, Any]:
+    picks, store = predict(evaluation, workers), evaluation.store
     if predictions:
-        write_predictions(evaluation.store, picks, files.absolute(predictions))
+        earned = outcomes(store, picks, evaluation.strategy, evaluation.threshold)
+        write_predictions(store, picks, earned, files.absolute(predictions))
     return evaluation.score(picks)

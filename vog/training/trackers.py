@@ -13,9 +13,8 @@ IDS = "trackers.json"  # so that a resumed run goes on in the same record
 
 
 class WandB:
-    package = "wandb"
-
     def __init__(self, run: Run, known: str | None) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
         self.record = wandb.init(
@@ -37,9 +36,8 @@ class WandB:
 
 
 class MLflow:
-    package = "mlflow-skinny"
-
     def __init__(self, run: Run, known: str | None) -> None:
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # read as it is imported
         import mlflow
 
         self.mlflow = mlflow
@@ -61,7 +59,7 @@ _KINDS: dict[str, type[WandB] | type[MLflow]] = {"wandb": WandB, "mlflow": MLflo
 def require(names: list[str]) -> None:
     for name in names:
         if not find_spec(name):
-            raise UserError(f"train.trackers needs {name}. Run: pip install {_KINDS[name].package}")
+            raise UserError(f"train.trackers needs {name}. Install vog with its extra [{name}].")
 
 
 def open_trackers(run: Run) -> list[WandB | MLflow]:
