@@ -14,7 +14,7 @@ LAYERS = [
     "errors progress hf s3 tables team",
     "config files runtime",
     "documents locks resources",
-    "checked folders formats yaml_files",
+    "checked custom folders formats yaml_files",
     "recipes run_format weights",
     "data",
     "language model device synth",

@@ -6,6 +6,7 @@ A new setting also needs a line in `run_format.UNRECORDED`, which says what it w
 import math
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import Any
 
 from vog.errors import UserError
 
@@ -98,6 +99,14 @@ class EvalConfig:
 
 
 @dataclass
+class CustomConfig:
+    """A user's own code, each as {use: FILE.py:Name} and its settings. See `vog.custom`."""
+
+    model: dict[str, Any] = field(default_factory=dict)
+    loss: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
 class Config:
     seed: int = 0
     released: bool = False  # batch, label and weigh the loss as the authors' code does
@@ -105,6 +114,7 @@ class Config:
     model: ModelConfig = field(default_factory=ModelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     eval: EvalConfig = field(default_factory=EvalConfig)
+    custom: CustomConfig = field(default_factory=CustomConfig)
 
     def __post_init__(self) -> None:
         for keys, allowed, wanted in _RULES:

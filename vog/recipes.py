@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from vog import files
+from vog import custom, files
 from vog.config import Config, ImpossibleSetting
 from vog.errors import UserError
 from vog.yaml_files import blaming, place, read_yaml, refuse_interpolation
@@ -77,7 +77,7 @@ def _merge(layers: list[Layer], overrides: Sequence[str]) -> Config:
     for source, settings in layers:
         refuse_interpolation(str(settings), source)
         with blaming(source):
-            merged.merge_with(_nested(settings))
+            merged.merge_with(_nested(custom.beside(dotted(settings), source.rpartition("/")[0] or ".")))
     for override in overrides:
         refuse_interpolation(override, override)
         if not override.partition("=")[2]:

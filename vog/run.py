@@ -1,18 +1,19 @@
-"""A run's folder: all that is needed to rebuild its model, and nothing that can run code."""
+"""A run's folder: all that is needed to rebuild its model, and nothing that runs code unasked."""
 
 import copy
+import inspect
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
 
-from vog import files, recipes, weights
-from vog.config import Config
+from vog import custom, files, recipes, weights
+from vog.config import Config, CustomConfig
 from vog.data.collate import Collator
 from vog.data.schema import OPEN_VOCABULARY, Layout
 from vog.data.store import Store
@@ -36,6 +37,24 @@ _ADVICE = {
 def locate(url: files.Location) -> str:
     """A run's address. "shipped" means the run that comes with vog, unless a folder has that name."""
     return SHIPPED if url == "shipped" and not Path(url).exists() else files.absolute(url)
+
+
+def with_code(config: Config) -> Config:
+    """The settings with the user's own code read, checked and known by its hash."""
+    config = replace(config, custom=CustomConfig(*map(custom.pin, vars(config.custom).values())))
+    _model_class(config)
+    if config.custom.loss and config.model.kind == "relations":
+        raise UserError("The relations model has its own loss. Override its method `loss` in a custom.model.")
+    if config.custom.loss:
+        custom.load(config.custom.loss, "logits", "batch")
+    return config
+
+
+def _model_class(config: Config) -> Callable[..., Model]:
+    """A user's own takes the arguments of the class that it stands for."""
+    usual = RelationsModel if config.model.kind == "relations" else Grounder
+    own = config.custom.model
+    return custom.load(own, *inspect.signature(usual).parameters) if own else usual
 
 
 def as_used(config: Config, layout: Layout) -> tuple[Config, list[str]]:
@@ -65,6 +84,10 @@ def as_used(config: Config, layout: Layout) -> tuple[Config, list[str]]:
         drop("model", "bank", "it is a part of model.prior")
     if not model.objects.layers:
         drop("model", "rotary", "there is no object transformer")
+    if config.custom.model or config.custom.loss:  # a graph would replay the branch that it took first
+        config.train.cuda_graphs = False
+    if config.custom.loss:
+        drop("train", "ranking", "it is a part of the loss that custom.loss replaces")
     if config.eval.threshold is not None:
         drop("train", "calibrate", "eval.threshold is set")
     if not is_joined(strategy := config.eval.strategy or config.data.strategy):
@@ -88,6 +111,10 @@ class Run:
     init_from: str | None = None
     validations: list[dict[str, Any]] | None = None  # of each epoch so far; None if it was trained elsewhere
     pictures: dict[str, str] | None = None  # fingerprints of its train and val clips, and of its ancestors'
+    code: dict[str, str] = field(default_factory=dict)  # the source of each of `config.custom`
+
+    def __post_init__(self) -> None:
+        self._passport = custom.Passport()
 
     @classmethod
     def open(cls, url: files.Location) -> Self:
@@ -100,6 +127,8 @@ class Run:
             layout = Layout(**fields.pop("layout"))
             config = recipes.combine([UNRECORDED, dict(fields.pop("config"))], (), path)
             run = cls(url, as_used(config, layout)[0], layout, **fields)
+            custom.admit(vars(config.custom), run.code)
+            custom.admit(layout.extractor.get("custom", {}), layout.extractor.get("code", {}))
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise FORMAT.damaged(path, f"an entry is missing or wrong ({error})") from None
         if run.validations is None and (records := read_records(url)):  # where format 1 has them
@@ -161,12 +190,12 @@ class Run:
 
     def new_model(self) -> Model:
         if self.config.model.kind == "relations":
-            return RelationsModel(self.config.model, self.layout)
+            return _model_class(self.config)(self.config.model, self.layout)
         # An untrained verb score would vote at random. Only the authors' models have one all the same.
         strategy = self.config.data.strategy
         verb_score = strategy == "sep" or (self.config.released and not is_joined(strategy))
         config = replace(self.config.model, prior=self.has_prior)
-        return Grounder(config, len(self.vocabulary), self.layout, verb_score)
+        return _model_class(self.config)(config, len(self.vocabulary), self.layout, verb_score)
 
     def collator(self, store: Store, strategy: str | None = None, static: bool = False) -> Collate:
         strategy = strategy or self.config.data.strategy
@@ -201,7 +230,9 @@ class Run:
         """The numbers of frames and proposals are free to differ."""
         layouts = self.layout, store.layout
         first, second = (json.loads(json.dumps(layout.extractor)) for layout in layouts)
-        keys = sorted(key for key in first | second if key != "name" and first.get(key) != second.get(key))
+        keys = sorted(
+            key for key in first | second if key not in ("name", "code") and first.get(key) != second.get(key)
+        )
         ours, theirs = (
             ", ".join([repr(one.extractor.get("name")), *(f"{k}={one.extractor.get(k)!r:.60}" for k in keys)])
             + f" (widths {one.proposal_width} and {one.segment_width})"

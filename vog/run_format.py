@@ -58,6 +58,7 @@ UNRECORDED: dict[str, Any] = {
         "threshold": None,
         "batch": None,
     },
+    "custom": {"model": {}, "loss": {}},
 }
 
 METRICS = "metrics.jsonl"

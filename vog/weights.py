@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,6 +26,9 @@ def _checksum(tensors: dict[str, Tensor], state: str) -> str:
 
 def write(url: str, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
     on_host = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
+    owners = Counter(tensor.untyped_storage().data_ptr() for tensor in on_host.values())
+    for key, tensor in on_host.items():  # safetensors refuses tied weights
+        on_host[key] = tensor.clone() if owners[tensor.untyped_storage().data_ptr()] > 1 else tensor
     text = json.dumps(state)
     with files.explained(url, "write"), TemporaryDirectory() as folder:
         spool = Path(folder, "spool")  # as bytes, it would stand in memory twice more

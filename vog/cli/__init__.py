@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
+from vog.custom import trusting
 from vog.errors import UserError
 from vog.files import refuse_windows
 
@@ -18,6 +19,7 @@ GROUPS = {
     "data": "make, describe and check stores",
     "roles": "label semantic roles; train and score labellers",
 }
+_OPEN_CODE = {"eval", "report", "compare", "ground", "index", "search", "data from-videos"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -69,7 +71,11 @@ class Commands:
         )
         parser.takes_overrides = overrides
         parser.add_argument("--json", action="store_true", help="print one JSON document")
-        parser.set_defaults(_command=run)
+        if name in _OPEN_CODE:
+            parser.add_argument(
+                "--trust-code", action="store_true", help="run the code that a run or store holds"
+            )
+        parser.set_defaults(_command=run, trust_code=False)
         return parser
 
 
@@ -99,7 +105,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     try:
         refuse_windows()
-        with _stdout_to_stderr():
+        with _stdout_to_stderr(), trusting(args.trust_code):
             document, text = args._command(args)
     except UserError as error:
         parser.exit(2, f"vog: {error}\n")

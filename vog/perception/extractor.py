@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from vog.perception.encoders import PatchEncoder
 from vog.perception.owlvit import OwlVit
 from vog.perception.parts import Detector, Encoder, Regions
 from vog.perception.products import best_device
-from vog.perception.settings import BLANK, Settings, describe
+from vog.perception.settings import BLANK, Settings, describe, own_network
 
 BATCH_PICTURES = {"cpu": 1, "cuda": 16}
 
@@ -55,8 +55,9 @@ class Extractor:
         self.layout = layout or describe(1)
         self.settings = settings = Settings.of(self.layout)
         detector, encoder = settings.models()
-        self.detector: Detector = OwlVit(detector, settings.quick, settings.patches)
-        self.encoder: Encoder = PatchEncoder(encoder, settings.quick)
+        own = partial(own_network, self.layout.extractor)
+        self.detector: Detector = own("detector") or OwlVit(detector, settings.quick, settings.patches)
+        self.encoder: Encoder = own("encoder") or PatchEncoder(encoder, settings.quick)
         keep_freed_memory()
 
     def __call__(self, pictures: Sequence[Image.Image]) -> Features:
@@ -114,6 +115,8 @@ class Extractor:
         return regions
 
     def _keep(self, boxes: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if not len(boxes):
+            return boxes, features, np.zeros(0, np.float32)
         settings, sides = self.settings, torch.from_numpy(boxes[:, 2:] - boxes[:, :2])
         logits = self.logits(features, self._common_nouns)  # [nouns, N]
         ranks = (logits - settings.rarity * logits.amax(1, keepdim=True)).amax(0)

@@ -3,7 +3,7 @@
 B is pictures, N regions, K texts, D a feature's width and S the encoder's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,8 +12,8 @@ from PIL import Image
 
 
 class Detector(Protocol):
-    def detect(self, pictures: Sequence[Image.Image]) -> tuple[np.ndarray, np.ndarray]:
-        """Of pictures of one size: boxes [B, N, 4] in pixels, and packed features [B, N, D]."""
+    def detect(self, pictures: Sequence[Image.Image]) -> tuple[Iterable[np.ndarray], Iterable[np.ndarray]]:
+        """For each of pictures of one size: boxes [N, 4] in pixels, and features [N, D] from `pack`."""
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors [K, width] that score those features."""

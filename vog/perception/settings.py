@@ -1,13 +1,18 @@
 """All that decides an extractor's output. A store records it, so that old and new numbers never mix."""
 
+import re
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self, cast
 
+from omegaconf import OmegaConf
+
+from vog import custom
 from vog.data.schema import OPEN_VOCABULARY, Layout
 from vog.errors import UserError
 from vog.model.detections import feature_width
 from vog.perception.hub import Pretrained
 from vog.perception.nouns import OBJECTS, PEOPLE, WORN_AND_SCENERY
+from vog.yaml_files import blaming, refuse_interpolation
 
 DETECTOR = "google/owlvit-base-patch32"
 ENCODER = "google/siglip2-base-patch16-224"
@@ -45,7 +50,8 @@ class Settings:
     @classmethod
     def of(cls, layout: Layout) -> Self:
         try:
-            return cls(**{key: value for key, value in layout.extractor.items() if key != "name"})
+            others = "name", "custom", "code"
+            return cls(**{key: value for key, value in layout.extractor.items() if key not in others})
         except TypeError:
             raise UserError(
                 f"vog cannot run the extractor {layout.extractor.get('name')!r} on a video."
@@ -57,21 +63,53 @@ class Settings:
         return detector, encoder
 
 
+def with_models(extractor: dict[str, Any], **names: str) -> dict[str, Any]:
+    """An extractor's record with this `detector` or `encoder`. A user's own is FILE.py:Name,key=value."""
+    parts, code = dict(extractor.get("custom", {})), dict(extractor.get("code", {}))
+    custom.admit(parts, code)
+    for kind, name in names.items():
+        parts.pop(kind, None)
+        use, *words = re.split(r",(?=\w+=)", name)
+        if custom.NAME.fullmatch(use):
+            refuse_interpolation(name, name)
+            with blaming(name):
+                given = cast(custom.Part, OmegaConf.to_container(OmegaConf.from_dotlist(words)))
+            parts[kind] = custom.pin(given | {"use": use})
+            names[kind], code[kind] = parts[kind]["use"], custom.source_of(parts[kind])
+    return extractor | names | ({"custom": parts, "code": code} if code else {})
+
+
+def own_network(extractor: dict[str, Any], kind: str) -> Any:
+    """The user's own "detector" or "encoder", or None if it is a pretrained one."""
+    part = with_models(extractor).get("custom", {}).get(kind)
+    return custom.load(part)() if part else None
+
+
+def _phrase_width(detector: Pretrained) -> int:
+    detector.kind("owlvit")
+    return detector.settings()["text_config"].get("hidden_size", 512)
+
+
+def _look_width(encoder: Pretrained) -> int:
+    if encoder.kind("siglip", "clip") == "clip":
+        return encoder.settings()["projection_dim"]
+    return encoder.settings()["vision_config"].get("hidden_size", 768)
+
+
 def describe(
     frames: int, proposals: int = PROPOSALS, detector: str = DETECTOR, encoder: str = ENCODER
 ) -> Layout:
     """The layout of new features. No weights are loaded."""
+    named = with_models({}, detector=detector, encoder=encoder)
     boxes, pictures = Settings(detector, encoder).models()
-    boxes.kind("owlvit")
-    if pictures.kind("siglip", "clip") == "clip":
-        look = pictures.settings()["projection_dim"]
-    else:
-        look = pictures.settings()["vision_config"].get("hidden_size", 768)
+    own_detector, own_encoder = own_network(named, "detector"), own_network(named, "encoder")
+    phrase = _phrase_width(boxes) if own_detector is None else own_detector.width
+    look = _look_width(pictures) if own_encoder is None else own_encoder.width
     settings = Settings(
         detector,
         encoder,
-        boxes.revision,
-        pictures.revision,
+        boxes.revision if own_detector is None else None,
+        pictures.revision if own_encoder is None else None,
         patches=PATCHES,
         quick=True,
         looks=True,
@@ -83,5 +121,5 @@ def describe(
         generality=0.5,
         size=0.4,
     )
-    width = feature_width(boxes.settings()["text_config"].get("hidden_size", 512), look)
-    return Layout({"name": OPEN_VOCABULARY} | asdict(settings), frames, proposals, width, look)
+    extractor = {"name": OPEN_VOCABULARY} | asdict(settings) | named
+    return Layout(extractor, frames, proposals, feature_width(phrase, look), look)

@@ -4,17 +4,17 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from vog import files, recipes
+from vog import custom, files, recipes
 from vog.config import Config
 from vog.data.store import Store
 from vog.errors import UserError
 from vog.files import Location
 from vog.recipes import dotted
-from vog.run import BEST, Run, as_used
+from vog.run import BEST, Run, as_used, with_code
 from vog.sweep.spec import Heading, Spec, columns_of, read_spec, rows_of
 from vog.training.checkpoint import FREE_SETTINGS
 
@@ -31,6 +31,7 @@ class Training:
     config: Config
     store_url: str
     store_id: str
+    passport: custom.Passport = field(default_factory=custom.Passport, compare=False)
 
     def history(self) -> list[dict[str, Any]]:
         """The validation figures of each epoch so far. Without its best weights, a run has to start again."""
@@ -115,7 +116,7 @@ def make_plan(
                 )
         if spec.thresholds and "eval.threshold" in scoring:
             raise UserError(f"{url} has both `thresholds` and eval.threshold. Keep one.")
-        config, unused = as_used(config, stores[trained_on].layout)
+        config, unused = as_used(with_code(config), stores[trained_on].layout)
         notes += [f"{row.name}: {note}" for note in unused]
         trainings = [
             _training(replace(config, seed=seed), stores[trained_on], out, folders) for seed in spec.seeds

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from vog import files, folders
+from vog import custom, files, folders
 from vog.config import Config
 from vog.data.store import Store
 from vog.data.vocabulary import build_vocabulary
@@ -14,7 +14,7 @@ from vog.errors import UserError
 from vog.evaluation.predict import require_held_out
 from vog.model.grounder import Grounder
 from vog.recipes import dotted
-from vog.run import BEST, DESCRIPTION, LAST, Model, Run, as_used, locate
+from vog.run import BEST, DESCRIPTION, LAST, Model, Run, as_used, locate, with_code
 
 # These change how the work is done and not what it is, so a resumed run may change them.
 FREE_SETTINGS = {
@@ -41,7 +41,12 @@ class Progress:
 
 def _differences(old: dict[str, Any], new: dict[str, Any]) -> dict[str, str]:
     old, new = dotted(old), dotted(new)
-    return {key: f"{key} is {old[key]} there and {new[key]} here" for key in old if old[key] != new[key]}
+    changed = (key for key, value in [*old.items(), *new.items()] if value != {})
+    return {
+        key: f"{key} is {old.get(key)} there and {new.get(key)} here"
+        for key in changed
+        if old.get(key) != new.get(key)
+    }
 
 
 def prepare_run(
@@ -49,7 +54,7 @@ def prepare_run(
 ) -> Run:
     """The run at `url`, which is made unless the same one is there already."""
     url, parent_url = files.absolute(url), locate(init_from) if init_from else None
-    config, notes = as_used(config, store.layout)
+    config, notes = as_used(with_code(config), store.layout)
     if folders.require_ours(url, "a run", DESCRIPTION):
         run = _same_run(Run.open(url), config, store, parent_url)
     else:
@@ -60,6 +65,7 @@ def prepare_run(
             notes += [f"Starting from {parent.url}. {parent.unfinished}"] * bool(parent.unfinished)
         run = Run(url, config, store.layout, vocabulary, store.id, store.url, parent_url, validations=[])
         run.note_pictures(store, parent)
+        run.code = {kind: custom.source_of(part) for kind, part in vars(config.custom).items() if part}
     files.remove_unfinished(url)
     run.save()  # also when it resumes, so that storage which refuses a write does so before any training
     for note in notes:
@@ -71,7 +77,9 @@ def _parent(url: str, config: Config, store: Store) -> Run:
     """The run to start from. Whatever is wrong with it shows now, before there is a run to clean up."""
     parent = Run.open(url)
     parent.check_features(store)
-    changes = _differences({"model": asdict(parent.config.model)}, {"model": asdict(config.model)})
+    changes = _differences(
+        *({"model": asdict(one.model), "custom.model": one.custom.model} for one in (parent.config, config))
+    )
     if changed := [text for key, text in changes.items() if not key.endswith("dropout")]:
         raise UserError(f"{url} is another model: {'; '.join(changed)}. Use its model settings.")
     require_held_out(parent, store, "val", store.rows("val"))
@@ -100,6 +108,9 @@ def _same_run(run: Run, config: Config, store: Store, init_from: str | None) -> 
 def initial_model(run: Run) -> Model:
     torch.manual_seed(run.config.seed)
     model = run.new_model()
+    if own_loss := run.config.custom.loss:
+        loss = custom.load(own_loss, "logits", "batch")
+        vars(model)["loss"] = lambda batch: loss(model(batch), batch)  # a step prefers a model's own
     if run.init_from and not files.exists(run.file(LAST)):
         own, inherited = model.state_dict(), Run.open(run.init_from).load_model().state_dict()
         for name in own.keys() & inherited.keys():  # all but a verb score that only one of them has

@@ -8,6 +8,7 @@ from vog.data.arrays import mix
 from vog.data.gather import gather
 from vog.data.store import Store
 from vog.data.things import clause_texts
+from vog.model.grounder import Grounder
 from vog.model.relations.fit import Fit
 from vog.model.relations.model import RelationsModel
 from vog.run import Model, Run
@@ -21,10 +22,11 @@ FEWEST_CLIPS = 16
 def solve_fixed_weights(model: Model, run: Run, store: Store) -> None:
     if not run.config.model.bank:
         return
-    if not isinstance(model, RelationsModel):
+    if isinstance(model, Grounder):
         assert model.prior and model.prior.bank
         fit_bank(model.prior.bank, run.config, store)
-    elif not run.init_from:  # a few corrected clips would calibrate it worse than its first training set did
+    # A few corrected clips would calibrate it worse than its first training set did.
+    elif isinstance(model, RelationsModel) and not run.init_from:
         solve_fit(model.fit, run.config, store)
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import pyarrow as pa
 import ray
 
-from vog import progress
+from vog import custom, progress
 from vog.resources import is_private, max_gpus
 
 Work = Callable[[list[dict[str, Any]]], dict[str, Any]]
 
 
 class _Stage:
-    def __init__(self, make: Callable[[], Work]) -> None:
+    def __init__(self, make: Callable[[], Work], passport: custom.Passport) -> None:
         self.work = make()
 
     def __call__(self, items: pa.Table) -> pa.Table:
@@ -44,7 +44,7 @@ def run_on_actors(
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # max_restarts has no other way in
     results = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
         _Stage,
-        fn_constructor_args=(make,),
+        fn_constructor_args=(make, custom.Passport()),
         batch_size=None,
         batch_format="pyarrow",
         num_cpus=1,

@@ -20,7 +20,7 @@ from vog.data.writer import StoreWriter, stored_layout
 from vog.errors import UserError
 from vog.language.labeller import Labeller, load_labeller
 from vog.perception.extractor import Extractor
-from vog.perception.settings import describe
+from vog.perception.settings import describe, with_models
 from vog.runtime import ray_session
 from vog.video.actors import run_on_actors
 from vog.video.annotations import AnnotatedClip, read_annotations
@@ -85,7 +85,7 @@ def layout_for(out: files.Location, **named: Any) -> Layout:
     named = {name: value for name, value in named.items() if value is not None}
     models = {name: os.fspath(named.pop(name)) for name in ("detector", "encoder") if name in named}
     if (stored := stored_layout(out)) and stored.extractor.get("name") == OPEN_VOCABULARY:
-        return dataclasses.replace(stored, extractor=stored.extractor | models, **named)
+        return dataclasses.replace(stored, extractor=with_models(stored.extractor, **models), **named)
     return describe(**{"frames": FRAMES} | named | models)
 
 

@@ -1,0 +1,3 @@
+base: recipe.yaml
+grid:
+  custom.loss.gamma: [0, 2]
