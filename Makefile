@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# torch's build: cpu, cu126 (NVIDIA's driver 525 or later) or cu130 (580 or later). Empty is PyPI's, on Linux cu130.
+TORCH ?=
 BIN := .venv/bin
 SITE_PACKAGES = $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
 
@@ -22,7 +24,7 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt $(TORCH:%=--extra-index-url https://download.pytorch.org/whl/%) --editable '.[dev]'
 	touch $@
 
 # spaCy's English model is not on PyPI. It comes from conda-forge if micromamba is there, else from spaCy.

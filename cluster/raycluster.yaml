@@ -1,5 +1,6 @@
 # A standing KubeRay cluster: a CPU head, and from 0 to 8 GPU workers on demand. Set the image first.
 # Its service is internal. Reach it with: kubectl port-forward service/vog-head-svc 8265
+# authOptions needs KubeRay 1.6 or later.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:

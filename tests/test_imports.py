@@ -11,7 +11,7 @@ import vog
 
 PACKAGE = Path(vog.__file__).parent
 LAYERS = [
-    "errors progress hf s3 tables team",
+    "errors progress hf ray_internals s3 tables team",
     "config files runtime",
     "documents locks resources",
     "checked custom folders formats yaml_files",
@@ -26,11 +26,7 @@ LAYERS = [
     "asrl comparison report bench",
     "export",
     "ground sweep demo",
-<<<<<<< Updated upstream
-    "benchmarks",
-=======
-    "index",
->>>>>>> Stashed changes
+    "errors progress hf ray_internals s3 tables team",
     "cli __init__",
     "__main__",
 ]

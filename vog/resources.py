@@ -4,10 +4,10 @@ import os
 import sys
 
 import ray
-from ray.autoscaler.v2.utils import is_autoscaler_v2
 from ray.train import ScalingConfig
 
 from vog.errors import UserError
+from vog.ray_internals import autoscales
 from vog.runtime import PRIVATE_LABEL
 
 SMALLEST_SHARE = 0.25  # of a CPU, for a worker on a private Ray
@@ -63,7 +63,7 @@ def plan_workers(workers: int) -> ScalingConfig:
     nodes = [node for node in ray.nodes() if node["Alive"]]
     private = is_private()
     resources = [node["Resources"] for node in nodes]
-    worker = plan(workers, resources, private, is_autoscaler_v2(), max_gpus())
+    worker = plan(workers, resources, private, autoscales(), max_gpus())
     # GPUs talk fastest within a node, while CPU workers gain from having a node's cores to themselves.
     placement = "PACK" if "GPU" in worker else "SPREAD"
     return ScalingConfig(

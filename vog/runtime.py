@@ -8,7 +8,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest import mock
 
 from vog.errors import UserError
 
@@ -21,6 +20,7 @@ _PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray's one switch for listening on loopback, also on Linux
     "RAY_USAGE_STATS_ENABLED": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "=lo",  # exactly that interface
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process less to start
 }
 _QUIET: dict[str, Any] = {
@@ -44,22 +44,24 @@ def user_error(error: BaseException | None) -> UserError | None:
     return next(filter(None, map(user_error, inner)), None)
 
 
-def _start_private(cpus: int | None, stack: ExitStack) -> None:
-    stack.enter_context(mock.patch.dict(os.environ, {"RAY_AUTH_TOKEN": _TOKEN} | _PRIVATE_ENVIRONMENT))
-    import ray
-    from ray._private import node, ray_constants
+@contextmanager
+def environment(values: dict[str, str]) -> Iterator[None]:
+    """Set some environment variables for a while."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
-    stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-    # Without its dashboard, the API server's only job is usage statistics, and it asks the cloud metadata
-    # addresses about its host even when they are off. Ray has no setting that leaves it out.
-    with mock.patch.object(node.Node, "start_api_server"):
-        ray.init(
-            "local",
-            num_cpus=cpus,
-            include_dashboard=False,
-            labels={PRIVATE_LABEL: "true"},
-            **_QUIET,
-        )
+
+def _start_private(cpus: int | None, stack: ExitStack) -> None:
+    from vog.ray_internals import private_head
+
+    stack.enter_context(environment({"RAY_AUTH_TOKEN": _TOKEN} | _PRIVATE_ENVIRONMENT))
+    stack.enter_context(private_head(num_cpus=cpus, labels={PRIVATE_LABEL: "true"}, **_QUIET))
 
 
 def _connect() -> None:

@@ -1,67 +1,92 @@
 """A line between the driver and Ray Train's processes: their progress comes back, and a stop goes out.
 
-It runs over Ray's key-value store. Ray's own log forwarding would break up a progress bar, and bury it.
+It runs through an actor on the driver's node. Ray's own log forwarding would break up a progress bar.
 """
 
-import math
 import sys
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
-from ray.experimental import internal_kv as kv
+import ray
 
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.5
+
+
+class _Mailbox:
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self.stop = False
+
+    def write(self, text: str) -> None:
+        self.texts.append(text)
+
+    def stops(self) -> bool:
+        return self.stop
+
+    def collect(self, stop: bool) -> str:
+        text, self.texts, self.stop = "".join(self.texts), [], stop
+        return text
 
 
 @dataclass
 class Channel:
-    """The far end. It pickles, and stands in for stderr."""
+    """The far end. It pickles, and stands in for stderr. Only `drain` waits for the actor."""
 
-    key: str
+    mailbox: Any
     terminal: bool
     encoding: str
-    asked: float = -math.inf
+    asked: float = 0.0
+    answer: Future[bool] | None = None
 
     def write(self, text: str) -> None:
         if text:
-            kv._internal_kv_put(f"{self.key}/text/{time.time_ns()}", text)
+            self.mailbox.write.remote(text)
 
     def flush(self) -> None:
         pass
+
+    def drain(self) -> None:
+        """Return once all that was written has arrived. An actor takes one caller's calls in order."""
+        ray.get(self.mailbox.stops.remote())
 
     def isatty(self) -> bool:
         return self.terminal
 
     def stop_requested(self) -> bool:
         """Cheap enough to ask at every step."""
-        if time.monotonic() - self.asked < POLL_SECONDS:
+        if self.answer and not self.answer.done():
             return False
-        self.asked = time.monotonic()
-        return kv._internal_kv_exists(f"{self.key}/stop")
+        if self.answer and self.answer.result():
+            return True
+        if time.monotonic() - self.asked > POLL_SECONDS:
+            self.asked, self.answer = time.monotonic(), self.mailbox.stops.remote().future()
+        return False
 
 
 @contextmanager
 def open_channel(stop: Callable[[], bool]) -> Iterator[Channel]:
-    key, closed = f"vog/{uuid.uuid4().hex}", threading.Event()
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, label_selector=here).remote()
+    closed = threading.Event()
 
     def relay() -> None:
-        last = False
+        last = stopping = False
         while not last:
             last = closed.wait(POLL_SECONDS)
-            for entry in sorted(kv._internal_kv_list(f"{key}/text/")):
-                print(kv._internal_kv_get(entry).decode(), end="", file=sys.stderr, flush=True)
-                kv._internal_kv_del(entry)
-            if stop() and not kv._internal_kv_put(f"{key}/stop", "1", overwrite=False):
+            if not stopping and (stopping := stop()):
                 print("\nSaving before the stop. Interrupt again to stop at once.", file=sys.stderr)
+            print(ray.get(mailbox.collect.remote(stopping)), end="", file=sys.stderr, flush=True)
 
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()
     try:
-        yield Channel(key, sys.stderr.isatty(), sys.stderr.encoding or "ascii")
+        yield Channel(mailbox, sys.stderr.isatty(), sys.stderr.encoding or "ascii")
     finally:
         closed.set()
         thread.join()
+        ray.kill(mailbox)

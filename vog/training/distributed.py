@@ -5,25 +5,26 @@ The loop checkpoints to the run's folder and resumes from it, so Ray Train only 
 
 import os
 import socket
+import uuid
 from collections.abc import Callable
 from contextlib import nullcontext, redirect_stderr
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import ray
 import torch
-from ray.train.torch import get_device
-from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
-from ray.train.v2._internal.execution.failure_handling import DefaultFailurePolicy, FailureDecision
-from ray.train.v2.api.config import FailureConfig, RunConfig
-from ray.train.v2.api.exceptions import ControllerError
-from ray.train.v2.torch.torch_trainer import TorchTrainer
+import torch.distributed as dist
+from ray.train import ControllerError, FailureConfig, RunConfig
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, get_device
 
-from vog import files, runtime
+from vog import files, ray_internals, runtime
 from vog.data.node_copy import local_copy
 from vog.data.store import Store
-from vog.device import Device
+from vog.device import Device, has_gpu
 from vog.errors import UserError
 from vog.evaluation.picks import Picks
 from vog.evaluation.predict import Evaluation
@@ -39,44 +40,47 @@ Result = TypeVar("Result")
 MAX_FAILURES = 10  # of workers or nodes
 
 
-class _Restarts(DefaultFailurePolicy):
-    """Say why the workers start again. After a user's mistake they do not: it would only recur."""
-
-    def __init__(self, channel: Channel) -> None:
-        super().__init__(FailureConfig(MAX_FAILURES))
-        self.channel = channel
-
-    def make_decision(self, training_failed_error: Any) -> FailureDecision:
-        error = training_failed_error
-        decision = FailureDecision.RAISE if runtime.user_error(error) else super().make_decision(error)
-        if decision == FailureDecision.RETRY:
-            if isinstance(error, ControllerError):
-                self.channel.write(
-                    "\nWaiting for nodes with room for all workers. `ray status` shows them.\n"
-                )
-            else:
-                cause = str(error).strip().splitlines()[-1]
-                self.channel.write(f"\nA worker failed, so all restart from the last checkpoint: {cause}\n")
-        return decision
+def _meet(backend: str, url: str) -> None:
+    context = ray.train.get_context()
+    dist.init_process_group(backend, url, rank=context.get_world_rank(), world_size=context.get_world_size())
 
 
-class _RayTrainer(TorchTrainer):
-    channel: Channel
+class _FileBackend(Backend):
+    share_cuda_visible_devices = True  # as Ray's own backend does, for NCCL's direct copies
 
-    def _initialize_and_run_controller(self, **settings: Any) -> Any:
-        # The cleaner needs the dashboard. Ray frees the placement group anyway when the driver ends.
-        callbacks = [c for c in settings["callbacks"] if not isinstance(c, PlacementGroupCleanerCallback)]
-        ours = {"callbacks": callbacks, "failure_policy": _Restarts(self.channel)}
-        return super()._initialize_and_run_controller(**settings | ours)
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        file = Path(backend_config.folder, uuid.uuid4().hex)  # a new one after each restart
+        worker_group.execute(_meet, backend_config.backend, f"file://{file}")
 
-    def _register_sigint_handler(self, controller: Any) -> None:
-        """Ray's own would end the workers without a checkpoint."""
+
+@dataclass
+class _MeetInFolder(TorchConfig):
+    """For the workers of one machine. torch's usual meeting point is a port that is open to everyone."""
+
+    folder: str = ""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _FileBackend
+
+
+def _announce_retry(channel: Channel, error: Exception) -> None:
+    if isinstance(error, ControllerError):
+        channel.write("\nWaiting for nodes with room for all workers. `ray status` shows them.\n")
+    else:
+        cause = str(error).strip().splitlines()[-1]
+        channel.write(f"\nA worker failed, so all restart from the last checkpoint: {cause}\n")
+
+
+def _own_device() -> torch.device:
+    return get_device() if has_gpu() else torch.device("cpu")
 
 
 def _on_workers(work: Callable[[Team], Result], workers: int, urls: list[str], channel: Channel) -> Result:
     """Every worker calls `work`, which reads `urls`. Returns the first one's result."""
     # On a private Ray the workers have the machine to themselves, whatever they reserved.
-    threads = max(1, torch.get_num_threads() // workers) if is_private() else None
+    private = is_private()
+    threads = max(1, torch.get_num_threads() // workers) if private else None
     shared = ray.put(work)  # unpickling it opens the store, so that must follow the check
 
     def worker() -> Result:
@@ -92,14 +96,20 @@ def _on_workers(work: Callable[[Team], Result], workers: int, urls: list[str], c
                 )
         team = Team.join()
         with redirect_stderr(channel) if team.leads else nullcontext():  # type: ignore[type-var]
-            return ray.get(shared)(team)
+            result = ray.get(shared)(team)
+        channel.drain()
+        return result
 
-    # Only Ray Train's controller, on this node, uses its storage.
     with TemporaryDirectory() as scratch:
-        settings = RunConfig(storage_path=scratch)
-        trainer = _RayTrainer(worker, scaling_config=plan_workers(workers), run_config=settings)  # type: ignore[arg-type]
-        trainer.channel = channel
-        return trainer.fit().return_value  # type: ignore[attr-defined]
+        return ray_internals.fit(
+            worker,
+            is_final=lambda error: runtime.user_error(error) is not None,  # it would only recur
+            on_retry=partial(_announce_retry, channel),
+            scaling_config=plan_workers(workers),
+            torch_config=_MeetInFolder(folder=scratch) if private else None,
+            # Only Ray Train's controller, on this node, uses its storage.
+            run_config=RunConfig(storage_path=scratch, failure_config=FailureConfig(MAX_FAILURES)),  # type: ignore[call-arg]
+        )
 
 
 def fit_on_workers(run: Run, store: Store, workers: int, until: int | None) -> dict[str, Any]:
@@ -107,7 +117,7 @@ def fit_on_workers(run: Run, store: Store, workers: int, until: int | None) -> d
         wanted = run.config.data.gather
         local = None if wanted == "stream" else local_copy(store)
         source = partial(sample_with_ray, gathers=local is None and wanted != "worker")
-        trainer = Trainer(run, local or store, Device(run.config.train.precision, get_device()), team, source)
+        trainer = Trainer(run, local or store, Device(run.config.train.precision, _own_device()), team, source)
         try:
             return trainer.fit(until, lambda: team.leads and channel.stop_requested())
         except KeyboardInterrupt:
@@ -123,7 +133,7 @@ def fit_on_workers(run: Run, store: Store, workers: int, until: int | None) -> d
 
 def predict_on_workers(evaluation: Evaluation, workers: int) -> Picks:
     def work(team: Team) -> Picks:
-        device = Device(evaluation.run.config.train.precision, get_device())
+        device = Device(evaluation.run.config.train.precision, _own_device())
         return evaluation.predict(evaluation.run.load_model().to(device.where), device, team)
 
     with runtime.ray_session(), open_channel(lambda: False) as channel:
