@@ -19,8 +19,8 @@ from modelling import (
 
 from vog.data.schema import OPEN_VOCABULARY
 from vog.device import Device
-from vog.model import attention
 from vog.model.dense import DenseGrounder
+from vog.model.kernels import Bias, attention
 from vog.recipes import load_config
 from vog.run import LAST, Run
 from vog.training.api import evaluate, train
@@ -65,7 +65,7 @@ def _with_gradients(function, inputs):
     ],
 )
 def test_fused_attention(queries, keys, width, rate, small_blocks, monkeypatch):
-    from vog.model import fused
+    from vog.model.kernels import fused
 
     if small_blocks:  # as on a GPU with less shared memory
         monkeypatch.setattr(fused, "_BIG_SHARED_MEMORY", 10**9)
@@ -73,7 +73,7 @@ def test_fused_attention(queries, keys, width, rate, small_blocks, monkeypatch):
 
     def seeded(*inputs):
         torch.manual_seed(1)
-        return attention.attend(*inputs, valid, rate)
+        return attention.attend(*inputs[:3], Bias(*inputs[3:]), valid, rate)
 
     kept = 1
     if rate:  # with one-hot values, the output is the attention weights, and so shows the mask
@@ -110,6 +110,7 @@ class _Autocast(torch.nn.Module):
         ["data.strategy=temp", "released=true"],
         ["data.strategy=svsq", "model.multimodal.layers=0", "model.objects.relative_position=false"],
         ["model.proposal_width=512", "model.segment_width=512"],  # heads too wide for the fused kernels
+        [*PLUS, "model.objects.head_width=21", "data.proposals=5"],  # a head that must be padded
     ],
 )
 def test_the_model_equals_the_papers_equations(store, precision, settings, monkeypatch):
@@ -125,18 +126,6 @@ def test_the_model_equals_the_papers_equations(store, precision, settings, monke
     print(f"{precision}: logits {errors[0]:.1e}, gradient {whole:.1e}, its worst tensor {max(errors):.1e}")
     assert max(errors[0], whole) < {"fp32": 1e-4, "bf16": 0.03}[precision]
     assert max(errors) < {"fp32": 1e-2, "bf16": 0.3}[precision]
-
-
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_vognet_plus_equals_itself_in_float64_on_the_cpu(store, precision):
-    settings = [*NO_DROPOUT, "train.batch=4", "model.objects.head_width=21"]  # a head that must be padded
-    run, device = unsaved_run(load_config("vognet-plus", settings), store), Device(precision)
-    model = seeded_model(run).cuda()
-    found = logits_and_gradients(_Autocast(model, device), device.send(first_batch(run, store, static=True)))
-    expected = logits_and_gradients(model.cpu().double(), in_float64(first_batch(run, store)))
-    whole = relative_error(*(torch.cat([x.flatten() for x in tensors[1:]]) for tensors in (found, expected)))
-    print(f"{precision}: logits {relative_error(found[0], expected[0]):.1e}, gradient {whole:.1e}")
-    assert max(relative_error(found[0], expected[0]), whole) < {"fp32": 1e-4, "bf16": 0.03}[precision]
 
 
 def _losses(folder):

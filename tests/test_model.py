@@ -2,6 +2,7 @@ import pytest
 import torch
 from factories import random_store
 from modelling import (
+    PLUS,
     first_batch,
     in_float64,
     logits_and_gradients,
@@ -12,8 +13,9 @@ from modelling import (
 )
 
 from vog.config import STRATEGIES
-from vog.model import attention, grounder, ops
+from vog.data.schema import OPEN_VOCABULARY
 from vog.model.dense import DenseGrounder
+from vog.model.kernels import Bias, attention, dropout, pairs, products
 
 MODELS = {
     "imggrnd": ["model.objects.layers=0", "model.multimodal.layers=0"],
@@ -22,12 +24,13 @@ MODELS = {
     "released": ["released=true"],
     "deep": ["model.objects.layers=2", "model.multimodal.layers=3", "model.multimodal.heads=2"],
     "multimodal": ["model.objects.layers=0", "model.multimodal.relative_position=false"],
+    "plus": [*PLUS, "model.objects.layers=2"],
 }
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    return random_store(tmp_path_factory.mktemp("store"))
+    return random_store(tmp_path_factory.mktemp("store"), name=OPEN_VOCABULARY)
 
 
 @pytest.fixture(params=["whole", "blockwise"])
@@ -35,7 +38,7 @@ def blocks(request, monkeypatch):
     if request.param == "blockwise":
         monkeypatch.setitem(attention.WHOLE_SCORES, "cpu", 0)
         monkeypatch.setitem(attention.BLOCK_SCORES, "cpu", 2000)
-        monkeypatch.setattr(grounder, "BLOCK_PROPOSALS", 14)
+        monkeypatch.setattr(pairs, "BLOCK_PROPOSALS", 14)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -48,8 +51,8 @@ def test_the_model_equals_the_papers_equations(store, blocks, name, strategy):
 
 
 def test_the_fast_products_change_nothing(store, blocks, monkeypatch):
-    monkeypatch.setattr(ops, "_ONEDNN_MIN_WORK", 0)
-    monkeypatch.setattr(ops, "_HAS_ONEDNN", torch.backends.mkldnn.is_available())
+    monkeypatch.setattr(products, "_ONEDNN_MIN_WORK", 0)
+    monkeypatch.setattr(products, "_HAS_ONEDNN", torch.backends.mkldnn.is_available())
     run = unsaved_run(tiny(), store)
     model, batch = seeded_model(run), first_batch(run, store)
     found = logits_and_gradients(model, batch)
@@ -90,7 +93,7 @@ def test_the_backward_pass_sees_the_same_dropout(monkeypatch):
 
     def seeded(*inputs):
         torch.manual_seed(1)
-        return attention.attend(*inputs, None, 0.3)
+        return attention.attend(*inputs[:3], Bias(*inputs[3:]), None, 0.3)
 
     assert torch.autograd.gradcheck(seeded, _attention_inputs(5), fast_mode=True)
 
@@ -104,7 +107,8 @@ def test_attention_keeps_memory_linear_in_the_tokens():
             return x
 
         with torch.autograd.graph.saved_tensors_hooks(note, lambda x: x):
-            attention.attend(*_attention_inputs(tokens), None, 0.0)
+            q, k, v, *bias = _attention_inputs(tokens)
+            attention.attend(q, k, v, Bias(*bias), None, 0.0)
         return sum(sizes.values())
 
     assert 0 < kept(1000) <= 2.2 * kept(500)
@@ -112,7 +116,7 @@ def test_attention_keeps_memory_linear_in_the_tokens():
 
 def test_dropout_keeps_the_mean_and_draws_anew():
     torch.manual_seed(0)
-    first, second = (ops.dropout(torch.ones(200_000), 0.2) for _ in range(2))
+    first, second = (dropout(torch.ones(200_000), 0.2) for _ in range(2))
     assert first.unique().tolist() == [0, 1.25]
     assert first.mean() == pytest.approx(1, abs=0.005)
     assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(0.04, abs=0.003)

@@ -18,8 +18,8 @@ from vog.evaluation import metrics
 from vog.evaluation.picks import Picks, groundable
 from vog.evaluation.predict import Evaluation
 from vog.model.dense import DenseGrounder
+from vog.model.kernels import linear
 from vog.model.loss import grounding_loss
-from vog.model.ops import linear
 from vog.run import Run
 from vog.training import checkpoint, feed
 from vog.training.loop import Trainer

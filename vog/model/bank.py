@@ -1,7 +1,6 @@
 """How much better a clip fits its sentence than it fits those of training. See docs/plus.md.
 
 The weights are solved for at the start of a run, and Adam leaves them alone.
-Axes: B queries, C clips, F frames, P proposals, N sentences in the bank, S the encoder's width.
 """
 
 import math
@@ -10,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vog.model.attention import MASKED
 from vog.model.detections import Detections
+from vog.model.kernels import MASKED
 
 SHARPNESS = 40.0  # on cosines
 RIDGE = 1.0  # for descriptions of unit spread
@@ -21,7 +20,7 @@ TRACK_WIDTH = 12
 
 
 def _fixed(*shape: int, value: float = 0.0) -> nn.Parameter:
-    """Not a buffer, which DDP would send to every worker at every step."""
+    """A weight that is stored and shared with the others, and gets no gradient."""
     return nn.Parameter(torch.full(shape, value), requires_grad=False)
 
 
@@ -51,7 +50,7 @@ class Bank(nn.Module):
         self.sentences, self.log_shares = _fixed(size, segment_width), _fixed(size, value=-math.log(size))
 
     def describe(self, found: Detections, segments: Tensor, boxes: Tensor, valid: Tensor | None) -> Tensor:
-        """[B, C, width], from the clip alone: its scene, and the look and track of its likeliest actor."""
+        """[B, C, D], from the clip alone: its scene, and the look and track of its likeliest actor."""
         height = (boxes[..., 3] - boxes[..., 1]).clamp(min=0.01)
         fits = 2 * (found.log_scores(self.actor.expand(len(boxes), 1, -1))[:, 0] + height.log())
         valid = torch.ones_like(fits, dtype=torch.bool) if valid is None else valid
@@ -71,7 +70,7 @@ class Bank(nn.Module):
         return torch.einsum("bcs,bs->bc", clips, sentences) - usual
 
     def fit(self, descriptions: Tensor, sentences: Tensor) -> None:
-        """Keep `sentences` [N, S], and regress them on their clips' `descriptions` [N, width]."""
+        """Keep `sentences` [size, S], and regress them on their clips' `descriptions` [size, D]."""
         x, y = (part.double() - part.double().mean(0) for part in (descriptions, sentences))
         scene, look, track = x.square().mean(0).split(self.widths)
         spreads = scene.mean().expand_as(scene), look.mean().expand_as(look), track  # only its units differ

@@ -1,6 +1,6 @@
-"""The paper's equations written out literally, on a Grounder's weights.
+"""The paper's equations written out literally, on a Grounder's weights and with none of its kernels.
 
-It makes every [proposal | role] pair, padded slots too, and the N x N x 5 table of position differences.
+It makes every [object | role] pair, padded slots too, and the whole table of position differences.
 Tests hold the Grounder to it, and benchmarks take it as their baseline.
 """
 
@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from vog.data.batch import Batch
-from vog.data.strategies import to_clips, to_frames, to_scenes
-from vog.model.attention import MASKED
-from vog.model.grounder import Grounder, Logits
-from vog.model.transformer import Layer, Transformer
+from vog.data.strategies import is_joined, to_clips, to_frames, to_scenes
+from vog.model.grounder import Classifier, Grounder, Logits, Transformer
+from vog.model.kernels import MASKED
+from vog.model.rotary import RADIANS, Rotary
 
 
 def _apply(layer: nn.Module, x: Tensor) -> Tensor:
@@ -22,22 +22,42 @@ def _apply(layer: nn.Module, x: Tensor) -> Tensor:
     return F.linear(x, layer.weight, layer.bias)
 
 
-def _transformer(module: Transformer, x: Tensor, positions: Tensor, valid: Tensor) -> Tensor:
-    """Tokens [G, N, width] at `positions` [G, N, 5], of which `valid` [G, N] are keys."""
-    delta: Tensor | float = 0.0
-    if module.position is not None:
-        delta = module.position(positions[:, :, None] - positions[:, None]).relu().permute(0, 3, 1, 2)
-    layer: Layer
-    for layer in module.layers:  # type: ignore[assignment]
+def _classify(classifier: Classifier, x: Tensor) -> Tensor:
+    return _apply(classifier.logit, _apply(classifier.hidden, x).relu()).squeeze(-1)
+
+
+def _as_seen(x: Tensor, offsets: Tensor, rotary: Rotary) -> Tensor:
+    """Keys or values [G, H, J, E] as each token sees them [G, H, I, J, E]: turned by the boxes' offset."""
+    x1, y1, x2, y2, time = (-offsets).unbind(-1)
+    places = torch.stack([(x1 + x2) / 2, (y1 + y2) / 2, time], -1)
+    angles = RADIANS * torch.einsum("gijc,che->ghije", places, rotary.frequencies)
+    half = angles.shape[-1]
+    a, b, rest = x[:, :, None].expand(*angles.shape[:4], -1).tensor_split([half, 2 * half], -1)
+    return torch.cat([a * angles.cos() - b * angles.sin(), a * angles.sin() + b * angles.cos(), rest], -1)
+
+
+def _transformer(
+    module: Transformer, x: Tensor, positions: Tensor, valid: Tensor, rotary: Rotary | None = None
+) -> Tensor:
+    """Tokens [G, I, D] at `positions` [G, I, 5], of which the `valid` [G, I] are attended to."""
+    offsets = positions[:, :, None] - positions[:, None]  # [G, I, J, 5]
+    bias = 0.0 if module.position is None else module.position(offsets).relu().permute(0, 3, 1, 2)
+    for layer in module.layers:
+        rate = layer.rate * layer.training
         q, k, v = (
-            projection(x).unflatten(-1, (layer.heads, -1)).transpose(1, 2)
+            projection(x).unflatten(-1, (layer.head_count, -1)).transpose(1, 2)
             for projection in (layer.query, layer.key, layer.value)
         )
-        scores = ((q @ k.mT + delta) / layer.head_width**0.5).masked_fill(~valid[:, None, None], MASKED)
-        attended = (F.dropout(scores.softmax(-1), layer.rate) @ v).transpose(1, 2).flatten(2)
-        x = layer.attention_norm(x + F.dropout(layer.output(attended), layer.rate))
+        if rotary is None:
+            products = q @ k.mT
+        else:
+            products = ((q + 1)[:, :, :, None] * _as_seen(k + 1, offsets, rotary)).sum(-1)
+        scores = ((products + bias) / layer.head_width**0.5).masked_fill(~valid[:, None, None], MASKED)
+        weights = F.dropout(scores.softmax(-1), rate)
+        attended = weights @ v if rotary is None else (weights[..., None] * _as_seen(v, offsets, rotary)).sum(3)
+        x = layer.attention_norm(x + F.dropout(layer.output(attended.transpose(1, 2).flatten(2)), rate))
         update = _apply(layer.feed_forward[2], _apply(layer.feed_forward[0], x).relu())
-        x = layer.feed_forward_norm(x + F.dropout(update, layer.rate))
+        x = layer.feed_forward_norm(x + F.dropout(update, rate))
     return x
 
 
@@ -54,7 +74,12 @@ class DenseGrounder(nn.Module):
         packed = PackedSequence(F.dropout(language.embedding(batch.words), rate), torch.tensor(batch.steps))
         states = language.lstm(packed)[0].data
         words = _apply(language.word, F.dropout(states, rate)).relu()
-        roles = _apply(language.role, words[batch.spans].flatten(2)).relu() * batch.role_present[..., None]
+        roles = _apply(language.role, words[batch.spans].flatten(2)).relu()
+        if language.names is not None:
+            roles = roles + 4 * language.names[batch.role_names]
+        roles = roles * batch.role_present[..., None]
+        if model.prior is not None:  # it has no quick form, so it is its own reference
+            roles = roles + model.prior.roles(batch)
 
         proposals = _apply(model.proposal, batch.features.to(dtype)).relu()
         segments = _apply(model.segment, batch.segments.to(dtype)).relu()
@@ -63,7 +88,7 @@ class DenseGrounder(nn.Module):
         objects, positions, valid = (to_frames(x, strategy) for x in (objects, batch.positions, valid))
         if model.objects is not None:
             scenes = (to_scenes(x, strategy, clips) for x in (objects, positions, valid))
-            objects = _transformer(model.objects, *scenes).view(objects.shape)
+            objects = _transformer(model.objects, *scenes, rotary=model.objects.rotary).view(objects.shape)  # type: ignore[misc]
 
         shape = (*objects.shape[:2], roles.shape[1], objects.shape[2], -1)  # [B, T, K, N, ...]
         pairs = torch.cat([objects[:, :, None].expand(shape), roles[:, None, :, None].expand(shape)], -1)
@@ -72,10 +97,15 @@ class DenseGrounder(nn.Module):
             frames = (
                 x.flatten(0, 1).flatten(1, 2) for x in (pairs, positions[:, :, None].expand(shape), keys)
             )
-            pairs = _transformer(model.multimodal, *frames).view(shape)
+            pairs = _transformer(model.multimodal, *frames).view(shape)  # type: ignore[arg-type]
 
-        logits = _apply(model.classifier.logit, _apply(model.classifier.hidden, pairs).relu()).squeeze(-1)
         query, slot = batch.scored
-        return Logits(
-            to_clips(logits[query, :, slot], strategy, clips), model.verb_logits(batch, states, segments)
-        )
+        logits = to_clips(_classify(model.classifier, pairs)[query, :, slot], strategy, clips)
+        if model.prior is not None:
+            logits = logits + model.prior(batch)
+        if model.verb is None or is_joined(strategy):
+            return Logits(logits, None)
+        (first, last), width = batch.ends.unbind(1), language.lstm.hidden_size
+        sentence = _apply(language.word, torch.cat([states[last, :width], states[first, width:]], -1)).relu()
+        seen = torch.cat([sentence[:, None].expand(-1, clips, -1), segments.mean(2)], -1)
+        return Logits(logits, _classify(model.verb, seen))

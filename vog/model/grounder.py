@@ -1,48 +1,46 @@
-"""The model of paper 3.2. With no transformer it is ImgGrnd, with the first VidGrnd, with both VOGNet.
+"""The model of the paper's section 3.2, in its order: roles, objects, two transformers and a classifier.
 
-Axes: B queries, C clips, F frames, P proposals, K role slots, R scored roles, and after a strategy has
-placed the clips, T frames of N proposals.
+With no transformer it is ImgGrnd, with the first VidGrnd, and with both VOGNet. `kernels/` has the quick
+forms of the operations called here, and `dense.py` the literal model that the tests hold this one to.
+
+The key of axes, for the whole package:
+
+    B  queries of a batch       C  clips of a group        G  sets of tokens that attend among themselves
+    Q  queries of a store       F  frames of a clip        I  tokens that attend
+    K  role slots of a query    P  proposals of a frame    J  tokens that are attended to
+    R  roles that are scored    T  frames, and             H  heads
+    W  words of a batch         N  proposals of a frame,   E  the width of a head
+    D  the width of a feature      once a strategy has     S  the width of a segment or a sentence
+                                   placed the clips
 """
 
-from itertools import repeat
-from typing import NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from vog.config import ModelConfig
+from vog.config import ModelConfig, TransformerConfig
 from vog.data.batch import Batch
 from vog.data.schema import Layout
 from vog.data.strategies import is_joined, to_clips, to_frames, to_scenes
 from vog.data.vocabulary import ROLE_NAMES
 from vog.model.detections import phrase_width
-from vog.model.lstm import run_bilstm
-from vog.model.ops import Linear, dropout, linear, recomputed, take
+from vog.model.kernels import (
+    Bias,
+    Heads,
+    Linear,
+    Pairs,
+    attend,
+    attend_pairs,
+    bilstm,
+    dropout,
+    frame_by_frame,
+    linear_of_pairs,
+    take,
+)
 from vog.model.prior import Prior
-from vog.model.transformer import MultiModalTransformer, ObjectTransformer
-
-BLOCK_PROPOSALS = 400
-
-
-class Logits(NamedTuple):
-    roles: Tensor  # [R, C, F, P]
-    verbs: Tensor | None  # [B, C], where the clips are seen separately and the model has a verb score
-
-
-class Classifier(nn.Module):
-    def __init__(self, width: int, hidden: int) -> None:
-        super().__init__()
-        self.hidden, self.logit = Linear(width, hidden), Linear(hidden, 1)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.logit(self.hidden(x).relu()).squeeze(-1)
-
-    def pairs(self, objects: Tensor, roles: Tensor, query: Tensor) -> Tensor:
-        """The logits [R, T, N] of [proposal | role] pairs, without making the pairs."""
-        of_objects, of_roles = self.hidden.weight.split([objects.shape[-1], roles.shape[-1]], 1)
-        hidden = take(linear(objects, of_objects), query)
-        hidden = hidden + linear(roles, of_roles, self.hidden.bias)[:, None, None]
-        return self.logit(hidden.relu()).squeeze(-1)
+from vog.model.rotary import Rotary
 
 
 class RoleEncoder(nn.Module):
@@ -58,28 +56,118 @@ class RoleEncoder(nn.Module):
         )
         self.word = Linear(2 * config.lstm_width, config.role_width)
         self.role = Linear(2 * config.role_width, config.role_width)
-        self.names = (
-            nn.Parameter(torch.zeros(len(ROLE_NAMES), config.role_width)) if config.role_names else None
-        )
+        self.names = None
+        if config.role_names:
+            self.names = nn.Parameter(torch.zeros(len(ROLE_NAMES), config.role_width))
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Roles [B, K, width], and the BiLSTM's states [W, 2H]."""
+        """The roles [B, K, D], and the BiLSTM's states [W, D]."""
         rate = self.rate * self.training
-        states = run_bilstm(self.lstm, dropout(self.embedding(batch.words), rate), batch.steps, batch.mirror)
+        states = bilstm(self.lstm, dropout(self.embedding(batch.words), rate), batch.steps, batch.mirror)
         words = self.word(dropout(states, rate)).relu()
-        ends = take(words, batch.spans.flatten()).view(*batch.role_present.shape, -1)
-        roles = self.role(ends).relu()
+        roles = self.role(take(words, batch.spans).flatten(2)).relu()
         if self.names is not None:  # scaled up, so that they are learnt before the words are
-            roles = roles + 4 * take(self.names, batch.role_names.flatten()).view(roles.shape)
+            roles = roles + 4 * take(self.names, batch.role_names)
         return roles * batch.role_present[..., None], states
 
     def sentence(self, states: Tensor, batch: Batch) -> Tensor:
-        """[B, width], from the final state of each direction."""
-        forwards, backwards = states.chunk(2, -1)
-        first, last = batch.ends.unbind(1)
-        return self.word(
-            torch.cat([forwards.index_select(0, last), backwards.index_select(0, first)], -1)
-        ).relu()
+        """[B, D], from the final state of each direction."""
+        (forwards, backwards), (first, last) = states.chunk(2, -1), batch.ends.unbind(1)
+        final = torch.cat([forwards.index_select(0, last), backwards.index_select(0, first)], -1)
+        return self.word(final).relu()
+
+
+class Layer(nn.Module):
+    """A transformer layer around its attention, which each transformer calls in its own way."""
+
+    def __init__(self, width: int, heads: int, head_width: int, rate: float) -> None:
+        super().__init__()
+        self.head_count, self.head_width, self.rate = heads, head_width, rate
+        self.query, self.key, self.value = (nn.Linear(width, heads * head_width, bias=False) for _ in "qkv")
+        self.output = nn.Linear(heads * head_width, width, bias=False)
+        self.attention_norm = nn.LayerNorm(width)
+        self.feed_forward = nn.Sequential(Linear(width, width // 2), nn.ReLU(), Linear(width // 2, width))
+        self.feed_forward_norm = nn.LayerNorm(width)
+
+    def heads(self) -> Heads:
+        scaled = self.query.weight * self.head_width**-0.5
+        weights = scaled, self.key.weight, self.value.weight, self.output.weight
+        return Heads(*weights, count=self.head_count, rate=self.rate * self.training)
+
+    def forward(self, x: Tensor, attended: Tensor) -> Tensor:
+        """Tokens [..., D], and what attention gathered for them [..., D] -> new tokens."""
+        rate = self.rate * self.training
+        x = self.attention_norm(x + dropout(attended, rate))
+        return self.feed_forward_norm(x + dropout(self.feed_forward(x), rate))
+
+
+class Transformer(nn.Module):
+    if TYPE_CHECKING:
+        layers: list[Layer]
+
+    def __init__(self, width: int, config: TransformerConfig) -> None:
+        super().__init__()
+        self.head_width = config.head_width or -(-width // config.heads)
+        self.scale = self.head_width**-0.5
+        layers = (Layer(width, config.heads, self.head_width, config.dropout) for _ in range(config.layers))
+        self.layers = nn.ModuleList(layers)  # type: ignore[assignment]
+        self.position = nn.Linear(5, config.heads) if config.relative_position else None
+
+    def bias(self, positions: Tensor) -> Bias | None:
+        """The relative position bias (eq. 4). It is relu(A (p_i - p_j) + b), or relu((A p_i + b) - A p_j)."""
+        if self.position is None:
+            return None
+        # Not a matrix product, which autocast would round: the bias is a small difference of these.
+        placed = (positions[..., None, :] * (self.position.weight * self.scale)).sum(-1)
+        return Bias(placed + self.position.bias * self.scale, placed)
+
+
+class ObjectTransformer(Transformer):
+    """All proposals of a scene attend to each other."""
+
+    def __init__(self, width: int, config: TransformerConfig, rotary: bool) -> None:
+        super().__init__(width, config)
+        self.rotary = Rotary(config.heads, self.head_width) if rotary else None
+
+    def forward(self, x: Tensor, positions: Tensor, valid: Tensor | None) -> Tensor:
+        """Objects [G, I, D] at `positions` [G, I, 5] -> [G, I, D]. Only the `valid` are attended to."""
+        bias = self.bias(positions)
+        attention = attend if self.rotary is None else self.rotary(positions).attend
+        for layer in self.layers:
+            heads = layer.heads()
+            q, k, v = heads.split(x)
+            x = layer(x, heads.join(attention(q, k, v, bias, valid, heads.rate)))
+        return x
+
+
+class MultiModalTransformer(Transformer):
+    """Within each frame, every [object | role] pair attends to every other."""
+
+    def forward(self, pairs: Pairs, positions: Tensor, valid: Tensor | None, batch: Batch) -> Tensor:
+        """[R, T, N, D]. The last layer makes only the pairs of the roles that are scored."""
+        bias, x = self.bias(positions), pairs
+        for layer in self.layers:
+            wanted = batch.scored if layer is self.layers[-1] else None
+            x = layer(*attend_pairs(x, layer.heads(), bias, valid, batch.role_keys, wanted))
+        return x.squeeze(2)  # type: ignore[attr-defined]
+
+
+class Classifier(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.hidden, self.logit = Linear(width, hidden), Linear(hidden, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.logit(self.hidden(x).relu()).squeeze(-1)
+
+    def of_pairs(self, pairs: Pairs, scored: Tensor) -> Tensor:
+        """The same, for pairs that no transformer has made yet."""
+        return self.logit(linear_of_pairs(self.hidden, pairs, scored).relu()).squeeze(-1)
+
+
+class Logits(NamedTuple):
+    roles: Tensor  # [R, C, F, P]
+    verbs: Tensor | None  # [B, C], where the clips are seen separately and the model has a verb score
 
 
 class Grounder(nn.Module):
@@ -90,27 +178,59 @@ class Grounder(nn.Module):
         self.language = RoleEncoder(config, words)
         self.proposal = Linear(layout.proposal_width, config.proposal_width)
         self.segment = Linear(layout.segment_width, config.segment_width)
-        self.objects = (
-            ObjectTransformer(object_width, config.objects, config.rotary) if config.objects.layers else None
-        )
-        self.multimodal = (
-            MultiModalTransformer(pair_width, config.multimodal) if config.multimodal.layers else None
-        )
+        self.objects = self.multimodal = self.verb = self.prior = None
+        if config.objects.layers:
+            self.objects = ObjectTransformer(object_width, config.objects, config.rotary)
+        if config.multimodal.layers:
+            self.multimodal = MultiModalTransformer(pair_width, config.multimodal)
         self.classifier = Classifier(pair_width, config.classifier_width)
-        self.verb = (
-            Classifier(config.role_width + config.segment_width, config.classifier_width)
-            if verb_score
-            else None
-        )
-        self.prior = (
-            Prior(phrase_width(layout), layout.segment_width, config.role_width, config.bank)
-            if config.prior
-            else None
-        )
+        if verb_score:
+            self.verb = Classifier(config.role_width + config.segment_width, config.classifier_width)
         if config.quick_start:
             self._quick_start()
-        if config.prior:  # so that training starts from the zero-shot grounder
-            nn.init.zeros_(self.classifier.logit.weight)
+        if config.prior:
+            self.prior = Prior(phrase_width(layout), layout.segment_width, config.role_width, config.bank)
+            nn.init.zeros_(self.classifier.logit.weight)  # so that training starts from the prior alone
+
+    def forward(self, batch: Batch) -> Logits:
+        strategy, clips = batch.strategy, batch.features.shape[1]
+        roles, states = self.language(batch)  # [B, K, D]
+        if self.prior is not None:
+            roles = roles + self.prior.roles(batch)
+
+        # An object is a proposal beside its frame's segment. The strategy places the clips in one video.
+        proposals = self.proposal(batch.features).relu()  # [B, C, F, P, D]
+        segments = self.segment(batch.segments).relu()  # [B, C, F, S]
+        objects = torch.cat([proposals, segments[:, :, :, None].expand(*proposals.shape[:4], -1)], -1)
+        objects, positions = to_frames(objects, strategy), to_frames(batch.positions, strategy)  # [B, T, N, D]
+        valid = None if batch.valid is None else to_frames(batch.valid, strategy)
+
+        if self.objects is not None:
+            scenes = (x if x is None else to_scenes(x, strategy, clips) for x in (objects, positions, valid))
+            objects = self.objects(*scenes).view(objects.shape)
+
+        depth = 0 if self.multimodal is None else len(self.multimodal.layers)
+        logits = frame_by_frame(partial(self.score, batch, roles), depth, objects, positions, valid)
+        logits = to_clips(logits, strategy, clips)
+        if self.prior is not None:
+            logits = logits + self.prior(batch)
+        return Logits(logits, self.verb_logits(batch, states, segments))
+
+    def score(
+        self, batch: Batch, roles: Tensor, objects: Tensor, positions: Tensor, valid: Tensor | None
+    ) -> Tensor:
+        """The logits [R, T, N] of each scored role, paired with each object."""
+        pairs = Pairs(objects, roles)
+        if self.multimodal is None:
+            return self.classifier.of_pairs(pairs, batch.scored)
+        return self.classifier(self.multimodal(pairs, positions, valid, batch))
+
+    def verb_logits(self, batch: Batch, states: Tensor, segments: Tensor) -> Tensor | None:
+        """Whether each clip shows the query's verb, which helps SEP to choose among them."""
+        if self.verb is None or is_joined(batch.strategy):
+            return None
+        sentence = self.language.sentence(states, batch)[:, None].expand(-1, segments.shape[1], -1)
+        return self.verb(torch.cat([sentence, segments.mean(2)], -1))
 
     @torch.no_grad()
     def _quick_start(self) -> None:
@@ -121,61 +241,3 @@ class Grounder(nn.Module):
             if transformer is not None and transformer.position is not None:
                 transformer.position.weight *= 6
         self.classifier.logit.bias.fill_(-3.4)  # one proposal in 30 is right
-
-    def forward(self, batch: Batch) -> Logits:
-        strategy, clips = batch.strategy, batch.features.shape[1]
-        roles, states = self.language(batch)
-        if self.prior is not None:
-            roles = roles + self.prior.roles(batch)
-        objects, segments = self.encode_video(batch)
-        positions = to_frames(batch.positions, strategy)
-        valid = None if batch.valid is None else to_frames(batch.valid, strategy)
-
-        if self.objects is not None:
-            scenes = (
-                None if x is None else to_scenes(x, strategy, clips) for x in (objects, positions, valid)
-            )
-            objects = self.objects(*scenes).view(objects.shape)
-
-        # Frames are independent from here on. A CPU takes a large video a few at a time, and keeps no pairs.
-        frames = max(1, BLOCK_PROPOSALS // objects.shape[2])
-        if self.multimodal is None or not objects.is_cpu or objects.shape[1] <= 4 * frames:
-            logits = self.classify(batch, roles, objects, positions, valid)
-        else:
-            masks = repeat(None) if valid is None else valid.split(frames, 1)
-            blocks = zip(objects.split(frames, 1), positions.split(frames, 1), masks, strict=False)
-            logits = torch.cat([recomputed(self.classify, batch, roles, *block) for block in blocks], 1)
-        logits = to_clips(logits, strategy, clips)
-        if self.prior is not None:
-            logits = logits + self.prior(batch)
-        return Logits(logits, self.verb_logits(batch, states, segments))
-
-    def classify(
-        self, batch: Batch, roles: Tensor, objects: Tensor, positions: Tensor, valid: Tensor | None
-    ) -> Tensor:
-        """The logits [R, T, N] of the scored roles."""
-        if self.multimodal is not None:
-            return self.classifier(
-                self.multimodal(objects, roles, positions, valid, batch.role_keys, batch.scored)
-            )
-        query, slot = batch.scored
-        return self.classifier.pairs(objects, take(roles.flatten(0, 1), query * roles.shape[1] + slot), query)
-
-    def encode_video(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Each proposal beside its frame's segment [B, T, N, width], and the segments [B, C, F, width]."""
-        device = batch.features.device.type
-        dtype = (
-            torch.get_autocast_dtype(device)
-            if torch.is_autocast_enabled(device)
-            else self.segment.weight.dtype
-        )
-        proposals = self.proposal(batch.features.to(dtype)).relu()
-        segments = self.segment(batch.segments.to(dtype)).relu()
-        objects = torch.cat([proposals, segments[:, :, :, None].expand(*proposals.shape[:4], -1)], -1)
-        return to_frames(objects, batch.strategy), segments
-
-    def verb_logits(self, batch: Batch, states: Tensor, segments: Tensor) -> Tensor | None:
-        if self.verb is None or is_joined(batch.strategy):
-            return None
-        sentence = self.language.sentence(states, batch)[:, None].expand(-1, segments.shape[1], -1)
-        return self.verb(torch.cat([sentence, segments.mean(2)], -1))

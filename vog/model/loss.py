@@ -1,10 +1,12 @@
+"""The training loss of the paper's model."""
+
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
 from torch.nn.functional import softplus
 
 from vog.data.batch import Batch
-from vog.model.attention import MASKED
 from vog.model.grounder import Logits
+from vog.model.kernels import MASKED
 
 
 def grounding_loss(logits: Logits, batch: Batch, ranking: float = 0.0) -> Tensor:

@@ -1,7 +1,4 @@
-"""The zero-shot grounder as a part of the model, for features of the open-vocabulary extractor.
-
-Axes: B queries, C clips, F frames, P proposals, K role slots, R scored roles.
-"""
+"""The zero-shot grounder as a part of the model, for features of the open-vocabulary extractor."""
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +7,7 @@ from torch import Tensor, nn
 from vog.data.batch import Batch
 from vog.model.bank import Bank
 from vog.model.detections import Detections
-from vog.model.ops import Linear
+from vog.model.kernels import Linear
 
 
 class Prior(nn.Module):
@@ -22,7 +19,7 @@ class Prior(nn.Module):
         self.mix = nn.Parameter(torch.tensor([1.0, 0, 0, 2.5, 1] if bank else [1.0, 1, 0.25]))
 
     def roles(self, batch: Batch) -> Tensor:
-        """What the frozen text embeddings add to each role [B, K, width]."""
+        """What the frozen text embeddings add to each role [B, K, D]."""
         assert batch.clauses is not None and batch.nouns is not None
         texts = batch.clauses[:, None].expand(*batch.nouns.shape[:2], -1), batch.nouns
         scaled = [text.to(self.mix.dtype) * text.shape[-1] ** 0.5 for text in texts]

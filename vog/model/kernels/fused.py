@@ -171,7 +171,7 @@ class _Attention(torch.autograd.Function):
 def fused_attention(
     q: Tensor, k: Tensor, v: Tensor, u: Tensor | None, w: Tensor | None, mask: Tensor | None, rate: float
 ) -> Tensor:
-    """`mask` [G, N, H] is added to the scores."""
+    """`mask` [G, J, H] is added to the scores."""
 
     def or_zeros(x: Tensor | None, like: Tensor) -> Tensor:  # fewer kinds of kernel to compile
         return like.new_zeros(like.shape[:-1], dtype=torch.float32) if x is None else x

@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from vog.model.ops import dropout, linear
+from vog.model.kernels.masks import dropout
+from vog.model.kernels.products import linear
 
 
 class _WeightGradient(torch.autograd.Function):
-    """Passes gates [W, 4H] through, and gives the recurrent weight its gradient from theirs."""
+    """Passes gates [W, 4D] through, and gives the recurrent weight its gradient from theirs."""
 
     @staticmethod
     def forward(ctx: Any, gates: Tensor, weight: Tensor, earlier: list[Tensor], direction: int) -> Tensor:
@@ -26,7 +27,7 @@ class _WeightGradient(torch.autograd.Function):
 
 
 def _cell(gates: Tensor, recurrent: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-    """Two parts of the gates [directions, B, 4H] and the memory [directions, B, H] -> state and memory."""
+    """Two parts of the gates [directions, B, 4D] and the memory [directions, B, D] -> state and memory."""
     if gates.is_cuda:
         fused = torch.ops.aten._thnn_fused_lstm_cell(*(x.flatten(0, 1) for x in (gates, recurrent, memory)))
         return fused[0].view(memory.shape), fused[1].view(memory.shape)
@@ -36,7 +37,7 @@ def _cell(gates: Tensor, recurrent: Tensor, memory: Tensor) -> tuple[Tensor, Ten
 
 
 def _recur(inputs: list[Tensor], weights: list[Tensor], steps: tuple[int, ...]) -> Tensor:
-    """Each direction's input gates [W, 4H] and recurrent weight [4H, H] -> states [directions, W, H]."""
+    """Each direction's input gates [W, 4D] and recurrent weight [4D, D] -> states [directions, W, D]."""
     earlier: list[Tensor] = []
     pairs = enumerate(zip(inputs, weights, strict=True))
     gates = torch.stack([_WeightGradient.apply(x, weight, earlier, d) for d, (x, weight) in pairs])
@@ -52,15 +53,15 @@ def _recur(inputs: list[Tensor], weights: list[Tensor], steps: tuple[int, ...]) 
         if step == 0:
             recurrent = torch.zeros_like(word)
         else:
-            recurrent = state @ weight.mT if len(fixed) > 1 else linear(state, weight)
+            recurrent = state @ weight.mT if len(fixed) > 1 else linear(state[0], weight)[None]
         state, memory = _cell(word, recurrent, memory)
         after.append(state)
     earlier.append(torch.cat(before, 1))
     return torch.cat(after, 1)
 
 
-def run_bilstm(lstm: nn.LSTM, x: Tensor, steps: tuple[int, ...], mirror: Tensor) -> Tensor:
-    """Packed words [W, E] -> [W, 2H]. See Batch for `steps` and `mirror`."""
+def bilstm(lstm: nn.LSTM, x: Tensor, steps: tuple[int, ...], mirror: Tensor) -> Tensor:
+    """Packed words [W, inputs] -> [W, 2D]. See Batch for `steps` and `mirror`."""
     for layer, directions in enumerate(zip(lstm.all_weights[::2], lstm.all_weights[1::2], strict=True)):
         if layer:
             x = dropout(x, lstm.dropout * lstm.training)

@@ -2,23 +2,70 @@
 
 The position encoding is one linear layer and a ReLU, so the bias between tokens i and j is
 relu(u_i - w_j) for two numbers per token and head, and no table of pairs has to be kept.
-
-Axes: G sets of tokens that attend among themselves, M queries, N keys, H heads, E head width.
 """
 
 import shutil
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
-from vog.model.ops import dropout, linear, recomputed
+from vog.model.kernels.masks import dropout
+from vog.model.kernels.products import linear
 
 MASKED = -1e9  # finite, so that a set with no real token gives no NaN
 WHOLE_SCORES = {"cpu": 1 << 17, "cuda": 1 << 20}  # up to this many scores a head, all are kept
 BLOCK_SCORES = {"cpu": 1 << 21, "cuda": 1 << 25}  # otherwise they are made in blocks of this size
 FUSED_MAX_WIDTH = 256
+
+
+class Bias(NamedTuple):
+    """relu(queries_i - keys_j) is added to the score of token i for token j."""
+
+    queries: Tensor  # [..., I, H]
+    keys: Tensor  # [..., J, H]
+
+
+class Heads:
+    """A layer's four projections, and its rate of dropout on the attention weights."""
+
+    def __init__(
+        self, query: Tensor, key: Tensor, value: Tensor, output: Tensor, count: int, rate: float
+    ) -> None:
+        self.count, self.rate = count, rate
+        self.query, self.key, self.value = map(self._aligned, (query, key, value))
+        self.output = self._aligned(output.T).T
+
+    def _aligned(self, weight: Tensor) -> Tensor:
+        """Tensor cores are slow on a head width such as 171, and zero rows change no result."""
+        spare = -(len(weight) // self.count) % 16
+        if not (spare and weight.is_cuda):
+            return weight
+        return F.pad(weight.unflatten(0, (self.count, -1)), (0, 0, 0, spare)).flatten(0, 1)
+
+    def project(self, x: Tensor, weight: Tensor) -> Tensor:
+        """[..., D] -> [..., H, E]"""
+        return linear(x, weight).unflatten(-1, (self.count, -1))
+
+    def split(self, x: Tensor) -> list[Tensor]:
+        """[..., D] -> queries, keys and values [..., H, E]"""
+        return [self.project(x, weight) for weight in (self.query, self.key, self.value)]
+
+    def join(self, attended: Tensor) -> Tensor:
+        """[..., H, E] -> [..., D]"""
+        return linear(attended.flatten(-2), self.output)
+
+
+def recomputed(function: Callable[..., Tensor], *inputs: Any) -> Tensor:
+    """`function(*inputs)`, whose intermediate values are made again in the backward pass and not kept."""
+    return (
+        checkpoint(function, *inputs, use_reentrant=False) if torch.is_grad_enabled() else function(*inputs)
+    )
 
 
 @cache
@@ -28,19 +75,20 @@ def _can_fuse() -> bool:
 
 
 def attend(
-    q: Tensor,  # [G, M, H, E], already scaled
-    k: Tensor,  # [G, N, H, E]
-    v: Tensor,  # [G, N, H, E]
-    u: Tensor | None,  # [G, M, H], already scaled
-    w: Tensor | None,  # [G, N, H]
-    valid: Tensor | None,  # [G, N]
+    q: Tensor,  # [G, I, H, E], already scaled
+    k: Tensor,  # [G, J, H, E]
+    v: Tensor,  # [G, J, H, E]
+    bias: Bias | None,
+    valid: Tensor | None,  # [G, J]
     rate: float,
-) -> Tensor:  # [G, M, H, E]
+) -> Tensor:  # [G, I, H, E]
+    """dropout(softmax(q k + bias)) v"""
+    u, w = bias or (None, None)
     sets, queries, heads, width = q.shape
     keys, device = k.shape[1], q.device.type
     mask = None if valid is None else torch.where(valid, 0.0, MASKED)[..., None].expand(-1, -1, heads)
     if q.is_cuda and q.dtype == torch.bfloat16 and width <= FUSED_MAX_WIDTH and _can_fuse():
-        from vog.model.fused import fused_attention
+        from vog.model.kernels.fused import fused_attention
 
         return fused_attention(q, k, v, u, w, mask, rate)
 
@@ -78,7 +126,7 @@ def _in_blocks(
 def _block(
     q: Tensor, k: Tensor, v: Tensor, u: Tensor | None, w: Tensor | None, mask: Tensor | None, rate: float
 ) -> Tensor:
-    """q [..., M, E], k and v [..., N, E], u [..., M], w and mask [..., N] -> [..., M, E]"""
+    """q [..., I, E], k and v [..., J, E], u [..., I], w and mask [..., J] -> [..., I, E]"""
     scores = linear(q, k) if k.ndim == 2 else q @ k.mT
     scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
     if u is not None and w is not None:
