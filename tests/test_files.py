@@ -1,9 +1,10 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from vog import files
-from vog.cli import main
 from vog.errors import UserError
 
 
@@ -55,8 +56,10 @@ def test_a_mangled_s3_url_is_refused(url, message):
     assert files.absolute("s3://b/who?.mp4") == "s3://b/who?.mp4"
 
 
-def test_windows_is_pointed_to_wsl(monkeypatch, capsys):
-    monkeypatch.setattr("sys.platform", "win32")
-    with pytest.raises(SystemExit, match="2"):
-        main(["data", "check", "store"])
-    assert "WSL" in capsys.readouterr().err
+def test_windows_is_pointed_to_wsl():
+    as_on_windows = (
+        "import sys, vog.files; sys.platform = 'win32'; sys.modules.update(fcntl=None, resource=None)\n"
+        "from vog.cli import main; main(['data', 'check', 'store'])"
+    )
+    refused = subprocess.run([sys.executable, "-c", as_on_windows], capture_output=True, text=True)
+    assert refused.returncode == 2 and "WSL" in refused.stderr

@@ -4,6 +4,7 @@ import json
 
 import pytest
 import torch
+import torch.distributed as dist
 from factories import random_store
 from modelling import (
     DROPOUT,
@@ -23,6 +24,7 @@ from vog.model.dense import DenseGrounder
 from vog.model.kernels import Bias, attention
 from vog.recipes import load_config
 from vog.run import LAST, Run
+from vog.team import Team
 from vog.training.api import evaluate, train
 from vog.training.checkpoint import prepare_run
 from vog.training.loop import Trainer
@@ -169,6 +171,21 @@ def test_a_step_does_not_wait_for_the_device(store, tmp_path, graphs):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert first == again != other  # dropout follows the seed, in a graph too
+
+
+@pytest.mark.parametrize("graphs", ["true", "false"])
+def test_the_step_of_several_workers_trains_one_as_a_lone_process_does(store, tmp_path, graphs):
+    config = tiny("train.precision=fp32", f"train.worker_graphs={graphs}")
+    train(config, store.url, str(tmp_path / "alone"))
+    dist.init_process_group("nccl", f"file://{tmp_path}/meet", rank=0, world_size=1)
+    try:
+        team = Team(group=dist.new_group(backend="gloo"))
+        trainer = Trainer(prepare_run(config, store, str(tmp_path / "shared")), store, team=team)
+        assert trainer.stepper.shared and trainer.stepper.uses_graphs == (graphs == "true")
+        trainer.fit()
+    finally:
+        dist.destroy_process_group()
+    assert _losses(tmp_path / "shared") == pytest.approx(_losses(tmp_path / "alone"), rel=1e-4)
 
 
 def test_a_ray_worker_trains_as_this_process_does(ray_cluster, store, tmp_path):

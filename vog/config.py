@@ -80,8 +80,9 @@ class TrainConfig:
     schedule: str = "constant"
     ranking: float = 0.0  # weight of a softmax loss over the group, beside the paper's
     calibrate: bool = False  # choose the threshold on validation, and keep it with the checkpoint
-    precision: str = "auto"  # bf16 on a GPU that has it, else fp32
+    precision: str = "auto"  # bf16 on a GPU that has it; on such a CPU, for training a large model
     cuda_graphs: bool = True
+    worker_graphs: bool = False  # with several workers too, which has yet to run on a GPU
     log_steps: int = 50
     trackers: list[str] = field(default_factory=list)  # told the metrics, besides TensorBoard
     checkpoint_steps: int | None = None

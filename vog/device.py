@@ -19,6 +19,7 @@ from vog.errors import UserError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+LARGE_MODEL = 4_000_000  # weights. The products of a smaller one are too short to gain from bf16 on a CPU
 
 
 def keep_freed_memory() -> None:
@@ -57,13 +58,23 @@ class Device:
         self.is_cuda = self.where.type == "cuda"
         has_bf16 = self.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
         self.bf16 = precision == "bf16" or (precision == "auto" and has_bf16)
+        self.precision = precision
         self.readers = 6 if self.is_cuda else 1  # on a CPU, they would take cores from the model
         self._streams = threading.local()
         keep_freed_memory()
 
-    def autocast(self) -> torch.autocast:
+    def trains_in_bf16(self, weights: int) -> bool:
+        """Unless told otherwise, a CPU that has bf16 trains a large model in it, and still scores in fp32."""
+        if self.is_cuda or self.precision != "auto":
+            return self.bf16
+        return weights >= LARGE_MODEL and any(
+            map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16"))
+        )
+
+    def autocast(self, bf16: bool | None = None) -> torch.autocast:
+        enabled = self.bf16 if bf16 is None else bf16
         # CUDA graphs cannot hold autocast's cache.
-        return torch.autocast(self.where.type, torch.bfloat16, self.bf16, cache_enabled=False)
+        return torch.autocast(self.where.type, torch.bfloat16, enabled, cache_enabled=False)
 
     def is_idle(self) -> bool:
         """A GPU may still be working through earlier steps while the host waits."""

@@ -61,7 +61,9 @@ def fit(
     class Trainer(TorchTrainer):
         def _initialize_and_run_controller(self, **parts: Any) -> Any:
             # The cleaner needs the dashboard. Ray frees the placement group anyway when the driver ends.
-            kept = [each for each in parts["callbacks"] if not isinstance(each, PlacementGroupCleanerCallback)]
+            kept = [
+                each for each in parts["callbacks"] if not isinstance(each, PlacementGroupCleanerCallback)
+            ]
             ours = {"callbacks": kept, "failure_policy": Policy(self.run_config.failure_config)}  # type: ignore[arg-type]
             return super()._initialize_and_run_controller(**parts | ours)  # type: ignore[misc]
 

@@ -45,6 +45,7 @@ UNRECORDED: dict[str, Any] = {
         "calibrate": False,
         "precision": "auto",
         "cuda_graphs": True,
+        "worker_graphs": False,
         "log_steps": 50,
         "trackers": [],
         "checkpoint_steps": None,

@@ -13,7 +13,7 @@ from vog.errors import UserError
 
 # Ray's processes read these as they start. A user's own value wins.
 WORKER_ENVIRONMENT = {
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",  # each report() waits for the next check, 2 s by default
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",  # the end of a run waits for the next check, 2 s by default
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
 }
 _PRIVATE_ENVIRONMENT = {
@@ -22,6 +22,10 @@ _PRIVATE_ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "=lo",  # exactly that interface
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process less to start
+    # As in the calling process: Ray would lower the workers' priority, and train on a thread whose
+    # memory glibc hands back to the kernel at every step (see `device.keep_freed_memory`).
+    "RAY_worker_niceness": "0",
+    "MALLOC_ARENA_MAX": "1",
 }
 _QUIET: dict[str, Any] = {
     "logging_level": logging.ERROR,

@@ -14,6 +14,7 @@ class Team:
     rank: int = 0
     size: int = 1
     group: Any = None
+    _ballot: tuple[torch.Tensor, Any] | None = None  # flags on their way, and the exchange that carries them
 
     @classmethod
     def join(cls) -> Self:
@@ -31,6 +32,22 @@ class Team:
         summed = torch.tensor(values, dtype=torch.float64)
         dist.all_reduce(summed, group=self.group)
         return summed.tolist()
+
+    def agree(self, flags: list[bool]) -> list[int]:
+        """How many members raised each flag. With several, the answer comes a call late, so nobody waits.
+
+        Keep a flag raised until it is answered.
+        """
+        if self.size == 1:
+            return list(map(int, flags))
+        if self._ballot:
+            (counts, exchange), self._ballot = self._ballot, None
+            exchange.wait()
+            if counts.any():
+                return counts.tolist()
+        counts = torch.tensor(flags, dtype=torch.int64)
+        self._ballot = counts, dist.all_reduce(counts, group=self.group, async_op=True)
+        return [0] * len(flags)
 
     def collect(self, item: Item) -> list[Item]:
         """Every member's item, by rank."""

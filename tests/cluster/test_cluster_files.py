@@ -1,6 +1,9 @@
 import gzip
 import json
+import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -47,6 +50,45 @@ def test_the_ray_up_file_fits_rays_schema():
 
     schema = json.loads((Path(ray.__file__).parent / "autoscaler/ray-schema.json").read_text())
     jsonschema.validate(load("cluster/aws.yaml"), schema)
+
+
+def test_the_image_names_the_home_in_which_ray_up_mounts_the_token():
+    from ray.autoscaler._private.auth_token import AUTH_TOKEN_REMOTE_PATH
+    from ray.autoscaler._private.docker import docker_start_cmds
+
+    image = (ROOT / "cluster/Dockerfile").read_text()
+    (home,) = re.findall(r"^ENV HOME=(\S+)$", image, re.MULTILINE)
+    (user,) = re.findall(r"useradd --create-home .* (\w+)$", image, re.MULTILINE)
+    command = docker_start_cmds(
+        "ubuntu", "vog", {AUTH_TOKEN_REMOTE_PATH: ""}, "vog", [], "vog", home, "docker"
+    )
+    assert f":/home/{user}/.ray/auth_token " in command
+
+
+def test_the_image_is_given_every_file_that_it_copies():
+    copies = re.findall(r"^COPY (.+) \S+$", (ROOT / "cluster/Dockerfile").read_text(), re.MULTILINE)
+    given = (ROOT / "cluster/Dockerfile.dockerignore").read_text().split()
+    for name in " ".join(copies).split():
+        assert (ROOT / name).exists() and f"!{name}" in given
+
+
+def test_the_image_holds_all_that_the_default_extractor_reads():
+    from vog.perception.settings import Settings, describe
+
+    script = [sys.executable, ROOT / "cluster/fetch_models.py"]
+    fetched = subprocess.run(script, env=os.environ | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True)
+    if "LocalEntryNotFoundError" in fetched.stderr:
+        pytest.skip("the default models are not in Hugging Face's cache")
+    models = Settings.of(describe(frames=1)).models()
+    assert fetched.stdout.split() == [str(model.file("model.safetensors").parent) for model in models]
+
+
+@pytest.mark.parametrize("build", ["", "cpu", "cu126"])
+def test_make_installs_the_chosen_build_of_torch(build):
+    commands = subprocess.check_output(
+        ["make", "-nB", ".venv/installed", f"TORCH={build}"], cwd=ROOT, text=True
+    )
+    assert re.findall(r"download.pytorch.org/whl/(\w*)", commands) == [build] * bool(build)
 
 
 def test_the_slurm_script_parses():

@@ -54,7 +54,9 @@ def _transformer(
             products = ((q + 1)[:, :, :, None] * _as_seen(k + 1, offsets, rotary)).sum(-1)
         scores = ((products + bias) / layer.head_width**0.5).masked_fill(~valid[:, None, None], MASKED)
         weights = F.dropout(scores.softmax(-1), rate)
-        attended = weights @ v if rotary is None else (weights[..., None] * _as_seen(v, offsets, rotary)).sum(3)
+        attended = (
+            weights @ v if rotary is None else (weights[..., None] * _as_seen(v, offsets, rotary)).sum(3)
+        )
         x = layer.attention_norm(x + F.dropout(layer.output(attended.transpose(1, 2).flatten(2)), rate))
         update = _apply(layer.feed_forward[2], _apply(layer.feed_forward[0], x).relu())
         x = layer.feed_forward_norm(x + F.dropout(update, rate))

@@ -5,7 +5,6 @@ A trial trains from one ASHA rung to the next and returns, so that it holds noth
 """
 
 import io
-import os
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import asdict, dataclass
@@ -14,7 +13,6 @@ from operator import getitem
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any, cast
-from unittest import mock
 
 import ray
 from ray import tune
@@ -233,7 +231,7 @@ def run_trials(plan: Plan, resources: Resources) -> dict[str, str]:
     outcomes = _Outcomes(plan, waiting, stopped, record)
     with (
         TemporaryDirectory() as scratch,
-        mock.patch.dict(os.environ, _TUNE_ENVIRONMENT),
+        runtime.environment(_TUNE_ENVIRONMENT),
         redirect_stdout(io.StringIO()),  # Tune's banner points to the scratch folder
     ):
         tune.Tuner(

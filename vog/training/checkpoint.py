@@ -21,6 +21,7 @@ FREE_SETTINGS = {
     "data.gather",
     "train.accumulate",
     "train.cuda_graphs",
+    "train.worker_graphs",
     "train.log_steps",
     "train.trackers",
     "train.checkpoint_steps",

@@ -117,7 +117,9 @@ def fit_on_workers(run: Run, store: Store, workers: int, until: int | None) -> d
         wanted = run.config.data.gather
         local = None if wanted == "stream" else local_copy(store)
         source = partial(sample_with_ray, gathers=local is None and wanted != "worker")
-        trainer = Trainer(run, local or store, Device(run.config.train.precision, _own_device()), team, source)
+        trainer = Trainer(
+            run, local or store, Device(run.config.train.precision, _own_device()), team, source
+        )
         try:
             return trainer.fit(until, lambda: team.leads and channel.stop_requested())
         except KeyboardInterrupt:

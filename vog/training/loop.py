@@ -42,7 +42,7 @@ class Trainer:
         if self.team.leads and not files.exists(run.file(LAST)):  # the first worker hands them to the others
             solve_fixed_weights(self.model, run, store)
         self.model.to(self.device.where)
-        self.stepper = Stepper(self.model, self.config.train, self.device, self.team.size)
+        self.stepper = Stepper(self.model, self.config.train, self.device, self.team)
         self.progress = checkpoint.restore(run, self.model, self.stepper.optimizer)
         self.plan = Plan(self.config, store, self.team.rank, self.team.size)
         self.validation = Evaluation(run, store)
@@ -67,7 +67,7 @@ class Trainer:
                 epoch = math.ceil(progress.step / plan.epoch_steps)
                 ends_epoch = progress.step == epoch * plan.epoch_steps
                 overdue = time.monotonic() - self.saved > settings.checkpoint_seconds and self.team.leads
-                stops, saves = self.team.total([stop(), overdue])
+                stops, saves = self.team.agree([stop(), overdue])
                 saves += ends_epoch + stops + (progress.step % (settings.checkpoint_steps or math.inf) == 0)
 
                 if saves or progress.step % settings.log_steps == 0:
@@ -76,6 +76,8 @@ class Trainer:
                     result = self.validate(epoch)
                     progress.validations.append(figures_of(result))
                     journal.validation(progress.step, epoch, result)
+                if saves:
+                    self.stepper.gather_state()
                 if saves and self.team.leads:
                     self.save(journal)
                 if stops and progress.step < plan.steps:

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
 from vog.config import TrainConfig
 from vog.data.batch import Batch
 from vog.device import Device
 from vog.model.loss import grounding_loss
+from vog.team import Team
+from vog.training.sharing import SharedAdam
 
 
 def learning_rate(config: TrainConfig, step: int, steps: int) -> float:
@@ -25,12 +25,18 @@ def learning_rate(config: TrainConfig, step: int, steps: int) -> float:
 
 
 class Stepper:
-    def __init__(self, model: nn.Module, config: TrainConfig, device: Device, workers: int = 1) -> None:
-        self.device, self.workers, self.ranking = device, workers, config.ranking
-        self.uses_graphs = device.is_cuda and config.cuda_graphs and workers == config.accumulate == 1
+    def __init__(
+        self, model: nn.Module, config: TrainConfig, device: Device, team: Team | None = None
+    ) -> None:
+        self.model, self.device, self.ranking = model, device, config.ranking
+        alone = team is None or team.group is None
+        self.weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self.bf16 = device.trains_in_bf16(sum(weight.numel() for weight in self.weights))
+        wants_graphs = config.cuda_graphs and (alone or config.worker_graphs)
+        self.uses_graphs = device.is_cuda and wants_graphs and config.accumulate == 1
         self.lr = torch.tensor(config.lr, device=device.where)  # a tensor, so that a graph sees it change
         self.optimizer = torch.optim.Adam(
-            [weight for weight in model.parameters() if weight.requires_grad],
+            self.weights,
             self.lr,
             (config.betas[0], config.betas[1]),
             weight_decay=config.weight_decay,
@@ -38,13 +44,9 @@ class Stepper:
             fused=True,
             capturable=self.uses_graphs,
         )
-        self.model = model
-        if workers > 1:
-            # Otherwise DDP rearranges its buckets after its first step, and so a resumed run's first step
-            # would add the gradients in another order.
-            self.model = DistributedDataParallel(
-                model, gradient_as_bucket_view=True, find_unused_parameters=True
-            )
+        # Products in bf16 round their gradients to it anyway.
+        wire = torch.bfloat16 if self.bf16 else torch.float32
+        self.shared = None if alone else SharedAdam(model, self.optimizer, wire)
         self._graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, Batch, Tensor] | None] = {}
         self._pool = torch.cuda.graph_pool_handle() if self.uses_graphs else None
 
@@ -52,19 +54,32 @@ class Stepper:
         """This worker's share of the loss. The host does not wait for it."""
         self.lr.fill_(lr)
         (torch.cuda.manual_seed if self.device.is_cuda else torch.default_generator.manual_seed)(seed)
-        return self._replay(parts[0]) if self.uses_graphs else self._step(parts)
+        loss = self._replay(parts[0]) if self.uses_graphs else self._step(parts)
+        if self.shared:
+            self.shared.step()
+        return loss
+
+    def gather_state(self) -> None:
+        """All workers call this before one of them saves the optimiser's state."""
+        if self.shared:
+            self.shared.gather_state()
 
     def _step(self, parts: Sequence[Batch]) -> Tensor:
+        """All of a step that needs no other worker."""
         losses = []
         for batch in parts:
-            waits = self.workers > 1 and batch is not parts[-1]
-            with self.model.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                with self.device.autocast():
-                    loss = self._loss(batch)
-                (loss * self.workers).backward()  # DDP averages, and the parts must add up
+            with self.device.autocast(self.bf16):
+                loss = self._loss(batch)
+            loss.backward()
             losses.append(loss.detach())
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        for weight in self.weights:
+            if weight.grad is None:  # Adam would skip it, and no worker knows what the others have used
+                weight.grad = torch.zeros_like(weight)
+        if self.shared:
+            self.shared.stage()
+        else:
+            self.optimizer.step()
+        self.model.zero_grad()
         return torch.stack(losses).sum()
 
     def _loss(self, batch: Batch) -> Tensor:
