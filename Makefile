@@ -2,10 +2,9 @@ PYTHON ?= python3
 # torch's build: cpu, cu126 (NVIDIA's driver 525 or later) or cu130 (580 or later). Empty is PyPI's, on Linux cu130.
 TORCH ?=
 BIN := .venv/bin
-SITE_PACKAGES = $$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')
 
 .PHONY: setup demo test lint gpu
-setup: .venv/installed .venv/english
+setup: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/vog demo --out runs/demo
@@ -25,14 +24,4 @@ lint: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt $(TORCH:%=--extra-index-url https://download.pytorch.org/whl/%) --editable '.[dev]'
-	touch $@
-
-# spaCy's English model is not on PyPI. It comes from conda-forge if micromamba is there, else from spaCy.
-.venv/english: | .venv/installed
-ifeq ($(shell command -v micromamba),)
-	$(BIN)/python -m spacy download en_core_web_sm
-else
-	micromamba create --quiet --yes --no-deps --prefix "$(CURDIR)/.venv/conda" --channel conda-forge spacy-model-en_core_web_sm=3.8
-	cp -R .venv/conda/en_core_web_sm* "$(SITE_PACKAGES)"
-endif
 	touch $@

@@ -14,8 +14,7 @@ COPY configs configs
 # torch's build, as in the Makefile. This one runs on drivers from 525 on; Blackwell GPUs need cu130.
 ARG TORCH=cu126
 # boto3 is for the autoscaler of `ray up`.
-RUN pip install --no-cache-dir --constraint constraints.txt --extra-index-url https://download.pytorch.org/whl/$TORCH . boto3 \
-    && python -m spacy download en_core_web_sm
+RUN pip install --no-cache-dir --constraint constraints.txt --extra-index-url https://download.pytorch.org/whl/$TORCH . boto3
 
 RUN useradd --create-home --uid 1000 ray
 USER 1000

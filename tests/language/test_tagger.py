@@ -1,4 +1,5 @@
 import json
+import shutil
 from itertools import pairwise, product
 
 import numpy as np
@@ -92,3 +93,24 @@ def test_folders_are_neither_overwritten_nor_mistaken_for_a_labeller(trained, tm
         (tmp_path / file.name).write_bytes(file.read_bytes()[: 500 if "safe" in file.name else None])
     with pytest.raises(UserError, match="damaged"):
         load_labeller(str(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["tagger.safetensors", "tokenizer.json", "tagger.json"])
+def test_a_flipped_bit_exits_2_and_names_the_file(trained, tmp_path, capsys, name):
+    folder = shutil.copytree(trained / "tagger", tmp_path / "tagger")
+    whole, rng = (folder / name).read_bytes(), np.random.default_rng(0)
+    for place in rng.choice([i for i, byte in enumerate(whole) if byte not in b" \n"], 25):
+        data = bytearray(whole)
+        data[place] ^= 1 << rng.integers(5)
+        (folder / name).write_bytes(data)
+        with pytest.raises(SystemExit) as stop:
+            main(["roles", "label", "A man holds a cat", "--labeller", str(folder)])
+        assert stop.value.code == 2 and str(folder / name) in capsys.readouterr().err
+
+
+def test_a_labeller_of_version_1_opens(trained, tmp_path):
+    folder = shutil.copytree(trained / "tagger", tmp_path / "tagger")
+    settings = json.loads((folder / "tagger.json").read_text())
+    (folder / "tagger.json").write_text(json.dumps({key: settings[key] for key in ("roles", "encoder")}))
+    sentences = ["A man holds a cat and holds a cat"]
+    assert load_labeller(folder).parse(sentences) == load_labeller(trained / "tagger").parse(sentences)

@@ -9,7 +9,9 @@ def words(text: str) -> frozenset[str]:
 UNINFORMATIVE = words("be see show can continue begin start")
 
 # The subject is ARG1 and the complement ARG2.
-COPULAS = words("be become seem appear remain sound cost consist belong taste smell fit last")
+COPULAS = words("be become seem appear remain sound cost consist belong taste smell fit last mean")
+# The subject belongs to the infinitive.
+RAISING = words("seem appear tend")
 # Without an object, the subject is ARG1.
 UNACCUSATIVE = words(
     """come happen occur die fall arrive stay exist change grow increase rise drop end start begin open close
@@ -38,7 +40,7 @@ ARG1_PREPOSITIONS = {
     "on": words("work plan spend check rely depend click"),
     "through": words("go read look"),
     "to": words("listen refer respond travel adhere reply look head"),
-    "with": words("deal meet help check visit interfere argue compete"),
+    "with": words("meet help check visit interfere argue compete"),
 }
 ARG2_PREPOSITIONS = {
     "as": words("use know see describe refer treat"),
@@ -54,7 +56,9 @@ ARG2_PREPOSITIONS = {
         """give send speak talk say bring add offer provide sell pay show attach hand pass throw toss apply
         recommend get forward move lead relate change explain deliver communicate transfer assign take"""
     ),
-    "with": words("talk speak provide fill cover compare share discuss associate replace mix chat agree"),
+    "with": words(
+        "talk speak provide fill cover compare share discuss associate replace mix chat agree deal"
+    ),
 }
 # Verbs whose place or goal is ARG2.
 PLACING = words("put place set sit stand lie lay locate base pour hang lean get keep post")
@@ -64,7 +68,9 @@ GOING = words("go come return")
 MOVING = words("bend run walk jump lean kneel crouch reach stand sit turn move dive climb stop pause")
 
 PLACE_PREPOSITIONS = words("in at on inside outside near under behind beside between above below within")
-PATH_PREPOSITIONS = words("to into onto toward towards from off out up down across through around along over")
+PATH_PREPOSITIONS = words(
+    "to into onto toward towards from off out up down across through around along over past"
+)
 TIME_PREPOSITIONS = words("after before during until till since")
 TIMES = words(
     """time day week month year hour minute second moment morning afternoon evening night today tomorrow
@@ -130,6 +136,8 @@ PRONOUNS = {
     }.items()
     for pronoun in pronouns.split()
 }
+# What the word that opens a question is looked for as.
+QUESTIONS = {"who": "person", "whom": "person", "what": "object"}
 # Nouns that "she" cannot stand for, and those that "he" cannot.
 MALE = words("man boy guy male gentleman father dad son brother husband groom boyfriend grandfather")
 FEMALE = words("woman girl lady female mother mom daughter sister wife bride girlfriend grandmother")

@@ -1,164 +1,170 @@
-"""spaCy's parse, repaired for captions."""
+"""A small tagger and dependency parser, after Dozat and Manning (2017). `distil/` trains it.
 
-from collections.abc import Sequence
-from functools import cache
+Axes: B sentences of one length, W words, F features of a word, H the width of a word's state.
+"""
 
-import spacy
-from spacy.language import Language
-from spacy.tokens import Doc, Span, Token
+import json
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
 
-from vog.errors import UserError
-from vog.language.lexicon import words
+import numpy as np
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torch.nn.functional import dropout1d
+
+from vog.language.dictionary import MODEL, dictionary, unaccented
 from vog.language.tree import Parse
-from vog.language.words import CLITIC
 
-MODEL = "en_core_web_sm"
-FINITE = ("VBZ", "VBP", "VBD", "MD")
-LONGEST = 128
-FORMS_OF_BE = words("'s 'm 're")
-ACTORS = words(
-    """man woman person people boy girl child kid baby lady guy player athlete he she they dog cat horse bird
-    chef worker gymnast dancer goalkeeper soldier toddler owner driver rider singer teacher friend"""
-)
-CLOTHES = words(
-    """shirt tshirt top jacket coat suit dress short shorts pant pants trouser trousers jean jeans skirt hat
-    cap helmet uniform jersey sweater clothe clothes clothing outfit glasses shoe shoes glove gloves vest"""
-)
-COLOURS = words("black white red blue green yellow pink purple orange brown gray grey dark")
-ING_NOUNS = words("building ceiling evening railing wedding ring king string thing wing spring")
+WEIGHTS = "parser.safetensors"
+LONGEST = 128  # words that are parsed together: decoding takes their cube
+VECTOR, STATE, ARC = 96, 256, 96  # widths
+REACH = 12  # distances to a head are told apart up to this many words
+CAPITAL, VERB = "capital", "verb"  # features that depend on the sentence
+
+Sentence = tuple[list[str], Collection[int]]  # its words, and which of them are known to be verbs
 
 
-@cache
-def pipeline() -> Language:
-    try:
-        return spacy.load(MODEL, exclude=["ner"])
-    except OSError:
-        raise UserError(f"spaCy's English model is missing. Run: python -m spacy download {MODEL}") from None
+def word_features(word: str) -> tuple[int, list[str]]:
+    """A lower-case word's row of the vectors, and its features, of which the word itself is the first."""
+    known, word = dictionary(), unaccented(word)
+    stems = {part: known.inflected_from(word, part) for part in known.lemmas}
+    row = next((known.vocabulary[form] for form in (word, *stems.values()) if form in known.vocabulary), 0)
+    parts = [f"{part}:{word in known.lemmas[part]:d}{bool(stem):d}" for part, stem in stems.items()]
+    shape = "letters" if word.isalpha() else "number" if word[:1].isdigit() else "signs"
+    kind = known.kinds.get(stems["noun"] or word) or known.kinds.get(word)
+    endings = [f"{length}:{word[-length:]}" for length in (1, 2, 3)]
+    return row, [f"word:{word}", *endings, *parts, f"{shape}:{word in known.vocabulary:d}", f"kind:{kind}"]
 
 
-def from_words(words: Sequence[str]) -> Doc:
-    spaces = [not CLITIC.fullmatch(word) for word in words[1:]]
-    return Doc(pipeline().vocab, list(words), [*spaces, False])
+class Parser(nn.Module):
+    vectors: Tensor  # [vocabulary, VECTOR], fixed, in 8 bits
 
+    def __init__(self, features: list[str], tags: list[str], relations: list[str]) -> None:
+        super().__init__()
+        self.names = {"features": features, "tags": tags, "relations": relations}
+        self.feature_ids = {name: i for i, name in enumerate(features, 1)}  # 0 is any other
+        self.word_ids = lru_cache(1 << 16)(self._word_ids)
+        self.register_buffer("vectors", torch.zeros(len(dictionary().vocabulary) + 1, VECTOR).to(torch.int8))
+        self.project = nn.Linear(VECTOR, VECTOR)
+        self.features = nn.EmbeddingBag.from_pretrained(
+            torch.zeros(len(features) + 1, VECTOR), freeze=False, mode="sum", padding_idx=0
+        )
+        self.layers = nn.ModuleList(
+            nn.LSTM(width, STATE // 2, batch_first=True, bidirectional=True) for width in (VECTOR, STATE)
+        )
+        self.tag = nn.Linear(STATE, len(tags))
+        self.ends = nn.Linear(STATE, 4 * ARC)  # a word as dependent and as head, for arcs and for relations
+        self.arc = nn.Linear(ARC, ARC)
+        self.distance = nn.Linear(ARC, 2 * REACH + 1)
+        self.relation = nn.Linear(ARC, len(relations))
 
-def parse(docs: Sequence[Doc], verbs: Sequence[Sequence[int] | None]) -> list[Doc]:
-    """Parse, given each sentence's verbs where they are known.
+    def _word_ids(self, word: str) -> list[int]:
+        row, features = word_features(word)
+        return [row, *(self.feature_ids.get(name, 0) for name in features)]
 
-    spaCy reads "man in black clapping hands" as one noun phrase. So such a sentence is parsed again with an
-    unmistakable verb standing in for the real one, and that tree is laid over the real words.
-    """
-    parsed = list(pipeline().pipe(docs, batch_size=128))
-    missed = {}
-    for i, (doc, known) in enumerate(zip(parsed, verbs, strict=True)):
-        if known is None:
-            stand_ins = {j: _finite(doc[j]) for sentence in doc.sents for j in _hidden_verbs(sentence)}
-        else:
-            stand_ins = {j: _like(doc[j]) for j in known if not is_verb(doc[j])}
-        if stand_ins:
-            missed[i] = stand_ins
-    trials = (_respell(parsed[i], stand_ins) for i, stand_ins in missed.items())
-    for (i, stand_ins), trial in zip(missed.items(), pipeline().pipe(trials, batch_size=128), strict=True):
-        doc = parsed[i]
-        columns: list[int | str] = ["HEAD", "DEP", "TAG", "POS", "LEMMA"]
-        doc.from_array(columns, trial.to_array(columns))  # type: ignore[arg-type]
-        for j in stand_ins:
-            doc[j].lemma_ = verb_lemma(doc[j].lower_) or doc[j].lower_
-            doc[j].tag_, doc[j].pos_ = "VBG" if doc[j].lower_.endswith("ing") else "VBZ", "VERB"
-    return parsed
-
-
-def lemma(token: Token) -> str:
-    return "be" if token.lower_ in FORMS_OF_BE and is_verb(token) else token.lemma_.lower()
-
-
-def is_verb(token: Token) -> bool:
-    return token.tag_.startswith("VB")
-
-
-@cache
-def _verb_tables() -> tuple[frozenset[str], dict[str, list[str]], list[list[str]]]:
-    lookups = pipeline().get_pipe("lemmatizer").lookups  # type: ignore[attr-defined]
-    index, exceptions, rules = (
-        lookups.get_table(f"lemma_{name}")["verb"] for name in ("index", "exc", "rules")
-    )
-    return frozenset(index), exceptions, rules
-
-
-def verb_lemma(word: str) -> str | None:
-    """The verb of which this could be a form, in spaCy's tables."""
-    index, exceptions, rules = _verb_tables()
-    forms = [word.removesuffix(old) + new for old, new in rules if word.endswith(old)]
-    return next((form for form in [*exceptions.get(word, ()), word, *forms] if form in index), None)
-
-
-def _finite(token: Token) -> str:
-    """A verb that takes an object, or one that does not."""
-    return "took" if token.i + 1 < len(token.doc) and token.nbor().pos_ in ("NOUN", "DET") else "appears"
-
-
-def _like(token: Token) -> str:
-    forms = {"ing": "taking", "ed": "provided", "s": "takes", "": "take"}
-    return next(form for ending, form in forms.items() if token.lower_.endswith(ending))
-
-
-def _respell(doc: Doc, stand_ins: dict[int, str]) -> Doc:
-    words = [stand_ins.get(token.i, token.text) for token in doc]
-    return Doc(doc.vocab, words, [bool(token.whitespace_) for token in doc])
-
-
-def _hidden_verbs(sentence: Span) -> list[int]:
-    """The main verbs of a sentence in which spaCy saw no finite one."""
-    imperative = sentence[0].tag_ == "VB" and lemma(sentence[0]) not in ACTORS
-    if imperative or any(token.tag_ in FINITE for token in sentence):
-        return []
-    found = [token for token in sentence[1:] if _could_be_main_verb(token, sentence.start)]
-    first = next((token for token in found if token.lower_ != "wearing"), None)
-    if first is None:
-        return []
-    joined = [
-        token.i
-        for token in sentence.doc[first.i + 1 : sentence.end]
-        if token.nbor(-1).lower_ in ("and", "then")
-        and token.lower_.endswith("ing")
-        and verb_lemma(token.lower_)
-    ]
-    return [first.i, *joined]
-
-
-def _could_be_main_verb(token: Token, start: int) -> bool:
-    doc, word, before = token.doc, token.lower_, token.nbor(-1)
-    if word in ING_NOUNS | CLOTHES or not verb_lemma(word) or before.pos_ in ("ADP", "CCONJ"):
-        return False
-    if word.endswith("ing"):  # but not "a red boxing ring"
-        opener = next((t for t in reversed(doc[start : token.i]) if t.pos_ != "ADJ"), None)
-        return opener is not None and opener.tag_ not in ("DT", "PRP$", "CD", "POS", "HYPH")
-    if token.pos_ not in ("NOUN", "PROPN", "VERB") or token.tag_ == "VBN":
-        return False
-    if token.i + 1 < len(doc) and token.nbor().tag_ in ("DT", "PRP$") and before.pos_ in ("NOUN", "PROPN"):
-        return True  # "boy in blue shirt kicks a ball"
-    if before.lower_ in CLOTHES and token.i + 1 < len(doc) and token.nbor().pos_ == "NOUN":
-        return True  # "man in black shirt pour water"
-    opener = next((t for t in reversed(doc[start : token.i]) if t.pos_ not in ("ADJ", "NOUN")), token)
-    if word.endswith("s") and token.tag_ != "NN" and before.tag_ == "NN" and opener.lower_ in ("a", "an"):
-        return token.dep_ != "compound"  # "a cat sleeps" cannot be a plural, but "a tall sports car" is a car
-    agrees = word.endswith("s") != (before.tag_ in ("NNS", "NNPS"))
-    return agrees and lemma(before) in ACTORS and verb_lemma(word) not in ACTORS
-
-
-class Parser:
-    def parse(self, sentences: Sequence[tuple[list[str], list[int]]]) -> list[Parse]:
-        loud = [2 * sum(w[0].isupper() for w in text) > len(text) for text, _ in sentences]
-        docs = [
-            from_words([w.lower() if low else w for w in text])
-            for (text, _), low in zip(sentences, loud, strict=True)
-        ]
+    def encode(self, sentence: Sentence) -> list[list[int]]:
+        """[W, 1 + F]: each word's row of the vectors, then its features."""
+        words, verbs = sentence
+        capitals = [word[0].isupper() for word in words]
+        telling = 2 * sum(capitals) <= len(words)  # in a title, a capital marks no name
+        capital, verb = self.feature_ids[CAPITAL], self.feature_ids[VERB]
         return [
-            Parse(text, [t.tag_ for t in doc], [t.head.i for t in doc], [t.dep_ for t in doc])
-            for doc, (text, _) in zip(
-                parse(docs, [verbs or None for _, verbs in sentences]), sentences, strict=True
-            )
+            [*self.word_ids(word.lower()), capital * (telling and i > 0 and capitals[i]), verb * (i in verbs)]
+            for i, word in enumerate(words)
         ]
 
+    def forward(self, ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Logits of tags [B, W, tags] and of heads [B, W, W], and the states [B, W, 2 ARC] for `relate`."""
+        features = self.features(ids[..., 1:].flatten(0, 1)).unflatten(0, ids.shape[:2])
+        words = self.project(self.vectors[ids[..., 0]] / 32) + features
+        first = self.layers[0](self._drop(words))[0]
+        states = self._drop(first + self.layers[1](self._drop(first))[0])  # [B, W, H]
+        dependent, head, rest = self.ends(states).split([ARC, ARC, 2 * ARC], dim=-1)
+        dependent, places = dependent.relu(), torch.arange(ids.shape[1])
+        distances = (places - places[:, None]).clamp(-REACH, REACH) + REACH  # [W, W]
+        by_distance = self.distance(dependent).gather(2, distances.expand(len(ids), -1, -1))
+        return self.tag(states), self.arc(dependent) @ head.relu().mT / 4 + by_distance, rest
 
+    def relate(self, states: Tensor, heads: Tensor) -> Tensor:
+        """Logits [B, W, relations] of each word's relation to its head [B, W]."""
+        dependent, head = states.chunk(2, dim=-1)
+        return self.relation((dependent + head.take_along_dim(heads[..., None], dim=1)).relu())
+
+    def _drop(self, states: Tensor) -> Tensor:
+        return dropout1d(states.mT, 0.15, self.training).mT
+
+    @torch.inference_mode()
+    def parse(self, sentences: Sequence[Sentence]) -> list[Parse]:
+        tags, relations = self.names["tags"], self.names["relations"]
+        not_verb, verb = torch.tensor([not tag.startswith("VB") for tag in tags]), self.feature_ids[VERB]
+        parses = {}
+        for batch in equal_batches([len(words) for words, _ in sentences], 2048):
+            ids = torch.from_numpy(np.array([self.encode(sentences[i]) for i in batch]))
+            tag_logits, head_logits, states = self(ids)
+            tag_logits.masked_fill_((ids[..., -1:] == verb) & not_verb, -torch.inf)
+            heads = best_trees(head_logits.log_softmax(-1).numpy())
+            relation_logits = self.relate(states, torch.tensor(heads))
+            relation_logits[..., relations.index("ROOT")] = -torch.inf  # the tree says which word that is
+            links = relation_logits.argmax(-1).tolist()
+            for i, *own in zip(batch, tag_logits.argmax(-1).tolist(), heads, links, strict=True):
+                named = ["ROOT" if own[1][j] == j else relations[link] for j, link in enumerate(own[2])]
+                parses[i] = Parse(sentences[i][0], [tags[tag] for tag in own[0]], own[1], named)
+        return [parses[i] for i in range(len(sentences))]
+
+    def save(self, folder: Path) -> None:
+        weights = {k: v.half() if v.is_floating_point() else v for k, v in self.state_dict().items()}
+        save_file(weights, folder / WEIGHTS, {"names": json.dumps(self.names)})
+
+
+@cache
 def shipped_parser() -> Parser:
-    return Parser()
+    with safe_open(MODEL / WEIGHTS, "pt") as file, torch.random.fork_rng(devices=[]):
+        parser = Parser(**json.loads(file.metadata()["names"]))
+        parser.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+    return parser.eval()
+
+
+def equal_batches(lengths: Sequence[int], words: int) -> list[list[int]]:
+    """Sentences of one length, about `words` words to a batch, so that nothing is padded."""
+    by_length = defaultdict(list)
+    for i, length in enumerate(lengths):
+        by_length[length].append(i)
+    return [
+        batch.tolist()
+        for length, same in by_length.items()
+        for batch in np.array_split(same, -(-len(same) * length // words))
+    ]
+
+
+def best_trees(scores: np.ndarray) -> list[list[int]]:
+    """Eisner's algorithm: the heads of the best tree whose arcs do not cross.
+
+    scores[b, i, j] is for word j as the head of word i, and scores[b, i, i] for i as the root.
+    """
+    count, length, _ = scores.shape
+    # [b, head, end]: the best half of a subtree that reaches `end`, and the best that an arc to `end` covers.
+    half, arc = np.zeros_like(scores), np.zeros_like(scores)
+    half_split, arc_split = np.zeros(scores.shape, int), np.zeros(scores.shape, int)
+    for width in range(1, length):
+        left = np.arange(length - width)
+        right, middle = left + width, left[:, None] + np.arange(width)
+        joined = half[:, left[:, None], middle] + half[:, right[:, None], middle + 1]
+        for head, end, last in (left, right, middle + 1), (right, left, middle):
+            arc[:, head, end] = joined.max(-1) + scores[:, end, head]
+            arc_split[:, head, end] = left + joined.argmax(-1)
+            grown = arc[:, head[:, None], last] + half[:, last, end[:, None]]
+            half[:, head, end], half_split[:, head, end] = grown.max(-1), last[:, 0] + grown.argmax(-1)
+    roots = (half[:, :, 0] + half[:, :, -1] + scores.diagonal(axis1=1, axis2=2)).argmax(-1).tolist()
+    trees = [[root] * length for root in roots]
+    for b in range(count):
+        halves = [(roots[b], 0), (roots[b], length - 1)]
+        for parent, edge in halves:
+            if parent != edge:
+                child = int(half_split[b, parent, edge])
+                trees[b][child], split = parent, int(arc_split[b, parent, child])
+                halves += [(child, edge), (min(parent, child), split), (max(parent, child), split + 1)]
+    return trees

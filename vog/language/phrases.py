@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from vog.language import lexicon
 from vog.language.tree import Word
+from vog.language.words import SENTENCE_ENDS
 
 NOMINAL = ("nsubj", "nsubjpass", "dobj", "pobj", "attr", "dative")
 MODIFIERS = ("compound", "amod", "nummod", "nmod", "quantmod")
@@ -69,7 +70,16 @@ def is_reciprocal(word: Word) -> bool:
     return (before, word.lower) in pairs or (word.lower, after) in pairs
 
 
+def _is_asked_for(word: Word) -> bool:
+    """As in "Who holds the cup?" and "To whom does she wave?"."""
+    before = (word.head if word.relation == "pobj" and word.head is word.beside(-1) else word).beside(-1)
+    opens = before is None or before.lower in SENTENCE_ENDS
+    return opens and word.lower in lexicon.QUESTIONS and word.relation != "det"
+
+
 def _heads_phrase(word: Word) -> bool:
+    if _is_asked_for(word):
+        return True
     if not word.tag.startswith(WORD_CLASSES) or word.is_punctuation or word.lower in lexicon.PRONOUNS:
         return False
     if word.lower in lexicon.RELATIVE_PRONOUNS or is_reciprocal(word) or is_relational(word) or region(word):

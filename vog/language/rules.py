@@ -72,6 +72,10 @@ def subject_of(verb: Word) -> Word | None:
         return subject_of(head.head) if head.relation == "dobj" else None  # "makes an attempt to jump"
     if relation == "xcomp" and head.lemma in lexicon.OBJECT_CONTROL:
         return head.child("dobj") or subject_of(head)
+    if relation == "xcomp" and head.lemma == "be" and verb.first.tag == "TO" and not head.child("acomp"):
+        return None  # "the aim is to jump"
+    if relation == "pcomp" and head.lower in ("for", "from") and head.head.child("dobj"):
+        return head.head.child("dobj")  # "stops the dog from jumping"
     if relation in ("conj", "xcomp", "advcl", "pcomp", "prep", "acomp", "ccomp", "dep"):
         subject = None if head.is_noun and relation != "conj" else subject_of(head)
         if subject is not None and relation != "conj" and head.lemma == "be" and subject.lower == "it":
@@ -115,6 +119,8 @@ def _numbering(verb: Word, complements: list[Word]) -> list[str]:
             return ["ARG0", "ARG2", "ARG1"]
     if name == "include" and not passive:
         return ["ARG2", "ARG1"]
+    if name in lexicon.RAISING and relations & {"xcomp"}:
+        return ["ARG1", "C-ARG1"]
     if passive or name in lexicon.COPULAS:
         return ["ARG1", "ARG2"]
     if name in lexicon.UNACCUSATIVE and not relations & {"dobj", "ccomp", "xcomp"}:
@@ -131,13 +137,17 @@ def _core(verb: Word) -> Iterator[Argument]:
         complements = [
             child for child in complements if child.relation != "ccomp" or child.index > verb.index
         ]
+    if name not in lexicon.OBJECT_CONTROL and name != "be":  # others take no second object or clause
+        complements[1:] = [child for child in complements[1:] if child.relation in ("oprd", "acomp")]
     if verb.relation == "relcl" and subject is not None and subject.head == verb and not complements:
         complements = [] if subject.lower in lexicon.RELATIVE_PRONOUNS else [verb.head]  # "the ball he threw"
     if name in lexicon.COPULAS and not complements:
         places = [
             child for child in verb.children if child.relation == "prep" or child.lower in lexicon.PLACES
         ]
-        complements = [child for child in places if child.index > verb.index or child.relation != "prep"][:1]
+        places += [child for child in verb.dependents("advmod", "prt") if child.index > verb.index]
+        places = [child for child in places if child.index > verb.index or child.lower in lexicon.PLACES]
+        complements = places[:1]
 
     first, *rest = _numbering(verb, complements)
     if verb.child("expl"):  # "there is a dog"
@@ -188,6 +198,8 @@ def _modifier_role(verb: Word, child: Word) -> str | None:
             return "ARGM-DIS"
         case "advmod" if verb.lemma in lexicon.PLACING and child.lower in lexicon.PLACES:
             return "ARG2"
+        case "advmod" if verb.lemma in lexicon.GOING and child.lower in lexicon.PLACES | {"home"}:
+            return "ARG4"
         case "advmod":
             return listed(lexicon.ADVERBS, child.lower, "ARGM-MNR")
         case "xcomp" if _is_purpose(child):

@@ -3,6 +3,7 @@
 Axes: B (sentence, predicate) pairs, T word pieces, W words, H the encoder's width.
 """
 
+import hashlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,9 +17,16 @@ from transformers import AutoConfig, AutoModel, PreTrainedModel
 
 from vog import documents, files
 from vog.errors import UserError
+from vog.formats import Format
 from vog.language.bio import Argument, arguments, decode, tag_set
 
 SETTINGS, TOKENIZER, WEIGHTS = "tagger.json", "tokenizer.json", "tagger.safetensors"
+FORMAT = Format(
+    "vog-labeller",
+    upgrades=[lambda fields: fields | {"sha256": {}}],
+    checksum_since=2,
+    advice="Copy it again, or rerun `vog roles train`.",
+)
 REACH = 8  # the predicate indicator tells distances apart up to this many words
 
 
@@ -103,25 +111,33 @@ class Tagger(nn.Module):
 
     def save(self, url: str) -> None:
         weights = {name: value.cpu().clone() for name, value in self.state_dict().items()}
-        files.write(files.join(url, WEIGHTS), safetensors.torch.save(weights))
-        files.write(files.join(url, TOKENIZER), self.tokenizer.to_str().encode())
-        settings = {"roles": self.roles, "encoder": self.encoder.config.to_diff_dict()}
-        documents.write_json(files.join(url, SETTINGS), settings)  # last: it marks the folder as complete
+        parts = {WEIGHTS: safetensors.torch.save(weights), TOKENIZER: self.tokenizer.to_str().encode()}
+        for name, data in parts.items():
+            files.write(files.join(url, name), data)
+        digests = {name: hashlib.sha256(data).hexdigest() for name, data in parts.items()}
+        settings = {"roles": self.roles, "encoder": self.encoder.config.to_diff_dict(), "sha256": digests}
+        FORMAT.write(files.join(url, SETTINGS), settings)  # last: it marks the folder as complete
 
     @classmethod
     def load(cls, url: str) -> "Tagger":
+        settings = _read_settings(files.join(url, SETTINGS))
+        parts = {name: files.read(files.join(url, name)) for name in (TOKENIZER, WEIGHTS)}
+        for name, digest in settings["sha256"].items():
+            if hashlib.sha256(parts[name]).hexdigest() != digest:
+                raise FORMAT.damaged(files.join(url, name), "its checksum is wrong, so it was altered")
         try:
-            settings = documents.read_json(files.join(url, SETTINGS))
             # The folder may be a stranger's, and could name code or a kernel to download.
             config = AutoConfig.for_model(**settings["encoder"])
             encoder = AutoModel.from_config(config, trust_remote_code=False, attn_implementation="eager")
-            tokenizer = Tokenizer.from_buffer(files.read(files.join(url, TOKENIZER)))
-            tagger = cls(encoder, tokenizer, settings["roles"])
-            tagger.load_state_dict(safetensors.torch.load(files.read(files.join(url, WEIGHTS))))
-        except UserError:
-            raise
+            tagger = cls(encoder, Tokenizer.from_buffer(parts[TOKENIZER]), settings["roles"])
+            tagger.load_state_dict(safetensors.torch.load(parts[WEIGHTS]))
         except Exception as error:  # transformers and tokenizers raise many kinds
-            raise UserError(
-                f"The labeller in {url} is damaged ({error}). Copy it again, or rerun `vog roles train`."
-            ) from None
+            raise FORMAT.damaged(url, str(error)) from None
         return tagger.eval()
+
+
+def _read_settings(url: str) -> dict:
+    document = documents.read_json(url)
+    if isinstance(document, dict) and document.keys() == {"roles", "encoder"}:  # version 1 had no envelope
+        document |= {"format": FORMAT.name, "version": 1}
+    return FORMAT.unseal(document, url)

@@ -61,7 +61,7 @@ class Things:
         things = []
         for phrase, (parent, link) in links.items():
             start, end = self.places[phrase.start][0], self.places[phrase.end - 1][1]
-            pronoun = lexicon.PRONOUNS.get(phrase.word.lower)
+            pronoun = lexicon.PRONOUNS.get(phrase.word.lower) or lexicon.QUESTIONS.get(phrase.word.lower)
             determiners = [c.last.index + 1 for c in phrase.word.dependents(*DETERMINERS)]
             first = max([phrase.start, *(i for i in determiners if i <= phrase.word.index)])
             things.append(
@@ -95,7 +95,7 @@ class Things:
         """Those of the verb that the word depends on."""
         verb = next((above for above in word.ancestors() if above.is_verb), None)
         subject = verb and subject_of(verb)
-        if verb and subject and subject.lower in lexicon.RELATIVE_PRONOUNS:
+        if verb and subject and subject.lower in lexicon.RELATIVE_PRONOUNS and subject not in self.meant:
             subject = verb.head
         return self._joined(subject, word.index) if subject and subject is not word else []
 

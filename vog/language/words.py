@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+SENTENCE_ENDS = (".", "!", "?")
 LETTER = r"[\w\u0300-\u036f]"  # an accent may follow its letter as a character of its own
 WORD = re.compile(
     rf"""\d+(?:[.,:/]\d+)+
@@ -30,5 +31,4 @@ def offsets(sentence: str, words: Iterable[str]) -> list[tuple[int, int]]:
 
 
 def sentence_starts(words: list[str]) -> list[int]:
-    ends = (".", "!", "?")
-    return [0, *(i for i in range(1, len(words)) if words[i - 1] in ends and words[i][0].isalnum())]
+    return [0, *(i for i in range(1, len(words)) if words[i - 1] in SENTENCE_ENDS and words[i][0].isalnum())]

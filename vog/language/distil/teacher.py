@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
-from vog import documents
+from vog import documents, progress
 from vog.errors import UserError
 from vog.language.propbank import read_examples
 from vog.language.words import CLITIC, tokenize
+from vog.perception.products import product
 
 TEACHER = "en_core_web_trf"
 LONGEST = 32  # words
 NOVELTY = 0.3  # the share of a sentence's pairs of words that no earlier choice may hold
+TAUGHT = 14_000  # sentences
 CHUNK = 1000  # sentences, after each of which the cache is written
 
 Words = tuple[str, ...]
@@ -47,18 +48,20 @@ def read_corpora(flickr: str, activitynet: str, propbank: str) -> dict[str, list
 
 
 def teach(sentences: Sequence[Words], cache: Path) -> dict[Words, dict[str, list]]:
-    """Each sentence's `words`, `tags`, `heads` and `relations`. Only those not in the cache are parsed."""
+    """The `words`, `tags`, `heads` and `relations` of a sample. Only those not in the cache are parsed."""
+    sample = list(dict.fromkeys(sentences))
+    random.Random(0).shuffle(sample)
+    del sample[TAUGHT:]
     records = [record for _, record in documents.read_jsonl(str(cache))] if cache.exists() else []
     trees = {tuple(record["words"]): record for record in records}
-    if missing := [words for words in dict.fromkeys(sentences) if words not in trees]:
+    if missing := [words for words in sample if words not in trees]:
         parse = _teacher()
-        random.Random(0).shuffle(missing)
-        for start in tqdm(range(0, len(missing), CHUNK), desc="teacher", unit="chunk"):
+        for start in progress.bar(range(0, len(missing), CHUNK), desc="teacher", unit="chunk"):
             records = parse(sorted(missing[start : start + CHUNK], key=len))
             with cache.open("a", encoding="utf-8") as file:
                 file.write("".join(json.dumps(record) + "\n" for record in records))
             trees |= {tuple(record["words"]): record for record in records}
-    return trees
+    return {words: trees[words] for words in sample}
 
 
 def load_spacy(**options: Any) -> Any:
@@ -75,8 +78,10 @@ def _teacher() -> Callable[[list[Words]], list[dict[str, list]]]:
     from spacy.tokens import Doc
 
     [shim] = [shim for node in pipeline.get_pipe("transformer").model.walk() for shim in node.shims]
-    eight_bits = {torch.nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
-    torch.ao.quantization.quantize_dynamic(shim._model, eight_bits, inplace=True)  # 40% less time on a CPU
+    for layer in shim._model.requires_grad_(False).modules():
+        if isinstance(layer, torch.nn.Linear):  # in 8 bits, for a fraction of the time
+            spiky = layer.in_features > layer.out_features
+            layer.forward = product(layer.weight, layer.bias, layer.weight.device, True, spiky)  # type: ignore[method-assign,assignment]
 
     def parse(sentences: list[Words]) -> list[dict[str, list]]:
         docs = (
