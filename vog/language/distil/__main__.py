@@ -22,7 +22,7 @@ def main() -> None:
     sentences = [words for corpus in corpora.values() for words in corpus]
     write_dictionary(args.flickr, sentences, MODEL)
     trees = teach(sentences, args.cache)
-    parses = {name: [Parse(**trees[w]) for w in corpus if w in trees] for name, corpus in corpora.items()}
+    parses = {name: [Parse(**trees[w]) for w in corpus] for name, corpus in corpora.items()}
     print(train_parser(parses["flickr"] + parses["activitynet"], parses["propbank"], MODEL))
 
 

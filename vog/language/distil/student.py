@@ -20,7 +20,7 @@ from vog.language.tree import Parse
 EPOCHS = 12
 BATCH = 400  # words
 LEARNING_RATE = 5e-3
-VARIATIONS = 12_000  # new ones for each epoch
+VARIATIONS = 8_000  # new ones for each epoch
 COMMON = 8  # a feature is learnt if it occurs this often
 
 

@@ -16,9 +16,8 @@ from vog.language.words import CLITIC, tokenize
 from vog.perception.products import product
 
 TEACHER = "en_core_web_trf"
-LONGEST = 32  # words
+LONGEST = 60  # words
 NOVELTY = 0.3  # the share of a sentence's pairs of words that no earlier choice may hold
-TAUGHT = 14_000  # sentences
 CHUNK = 1000  # sentences, after each of which the cache is written
 
 Words = tuple[str, ...]
@@ -41,27 +40,24 @@ def read_corpora(flickr: str, activitynet: str, propbank: str) -> dict[str, list
     photos = (record["sentence"] for _, record in documents.read_jsonl(flickr))
     videos = (text for video in documents.read_json(activitynet).values() for text in video["sentences"])
     return {
-        "flickr": choose(map(tokenize, photos), 140_000),
-        "activitynet": choose(map(tokenize, videos), 70_000),
-        "propbank": choose((example.words for example in read_examples(propbank)), 130_000),
+        "flickr": choose(map(tokenize, photos), 110_000),
+        "activitynet": choose(map(tokenize, videos), 60_000),
+        "propbank": choose((example.words for example in read_examples(propbank)), 200_000),
     }
 
 
 def teach(sentences: Sequence[Words], cache: Path) -> dict[Words, dict[str, list]]:
-    """The `words`, `tags`, `heads` and `relations` of a sample. Only those not in the cache are parsed."""
-    sample = list(dict.fromkeys(sentences))
-    random.Random(0).shuffle(sample)
-    del sample[TAUGHT:]
+    """The `words`, `tags`, `heads` and `relations` of each. Only those not in the cache are parsed."""
     records = [record for _, record in documents.read_jsonl(str(cache))] if cache.exists() else []
     trees = {tuple(record["words"]): record for record in records}
-    if missing := [words for words in sample if words not in trees]:
+    if missing := [words for words in dict.fromkeys(sentences) if words not in trees]:
         parse = _teacher()
         for start in progress.bar(range(0, len(missing), CHUNK), desc="teacher", unit="chunk"):
             records = parse(sorted(missing[start : start + CHUNK], key=len))
             with cache.open("a", encoding="utf-8") as file:
                 file.write("".join(json.dumps(record) + "\n" for record in records))
             trees |= {tuple(record["words"]): record for record in records}
-    return {words: trees[words] for words in sample}
+    return trees
 
 
 def load_spacy(**options: Any) -> Any:
