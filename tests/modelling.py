@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from vog.data.plan import Plan
+from vog.data.plan import BatchPlan
+from vog.data.released import conventions_of
 from vog.data.sampling import Groups
-from vog.data.vocabulary import build_vocabulary
 from vog.model.loss import grounding_loss
 from vog.recipes import from_dict
 from vog.run import Run
@@ -40,11 +40,11 @@ def tiny(*overrides):
 
 
 def unsaved_run(config, store):
-    return Run("", config, store.layout, build_vocabulary(store, config.released), store.id, store.url)
+    return Run("", config, store.layout, conventions_of(config).vocabulary(store), store.id, store.url)
 
 
 def first_batch(run, store, static=False):
-    plan = Plan(run.config, store)
+    plan = BatchPlan(run.config, store)
     rows = plan.gather(plan.sample(0, 0, 1))
     return run.collator(store, static=static)(Groups.of(rows), rows, rows["weight"])
 

@@ -13,7 +13,7 @@ from modelling import PLUS, first_batch, seeded_model, tiny, unsaved_run
 from vog.data.gather import gather
 from vog.data.schema import OPEN_VOCABULARY, Layout
 from vog.data.texts import Texts
-from vog.model.bank import SHARPNESS, TRACK_WIDTH, Bank
+from vog.model.bank import SHARPNESS, TRACK_WIDTH, SentenceBank
 from vog.model.detections import Detections
 from vog.run import LAST, Run
 from vog.training.api import train
@@ -22,15 +22,15 @@ from vog.training.bank import fit_bank
 TWO_WORKERS = """
 import os, sys, torch, torch._dynamo
 from vog.recipes import load_config
-from vog.team import Team
+from vog.workers import WorkerGroup
 from vog.training.api import Store, Trainer, prepare_run
 store = Store(sys.argv[1])
 run = prepare_run(load_config("vognet-plus"), store, "run")
 def work(rank):
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/meet", rank=rank, world_size=2)
-    team = Team.join()
-    first, second = team.collect(Trainer(run, store, team=team).model.prior.bank.state_dict())
+    peers = WorkerGroup.join()
+    first, second = peers.collect(Trainer(run, store, peers=peers).model.prior.bank.state_dict())
     torch.testing.assert_close(second, first, rtol=0, atol=0)
     assert second["weight"].any()
 torch.multiprocessing.start_processes(work, nprocs=2, start_method="fork")
@@ -50,7 +50,7 @@ def fitted(store, *overrides):
 
 
 def test_a_clip_that_resembles_every_sentence_gains_nothing():
-    bank, sentences = Bank(5, 4, 3), torch.eye(3)
+    bank, sentences = SentenceBank(5, 4, 3), torch.eye(3)
     descriptions = torch.zeros(1, 2, sum(bank.widths))
     bank.fit(descriptions[0, :1].expand(3, -1), sentences)
     descriptions[0, :, :3] = torch.tensor([[0.5, 0.5, 0.5], [0.1, 0, 0]])

@@ -7,7 +7,9 @@ from modelling import first_batch, seeded_model, tiny, unsaved_run
 from vog.config import STRATEGIES
 from vog.data import strategies
 from vog.data.collate import Collator
+from vog.data.conventions import Conventions
 from vog.data.gather import gather
+from vog.data.released import Released
 from vog.data.sampling import Groups
 from vog.data.schema import Layout, Role
 from vog.device import Device
@@ -32,7 +34,7 @@ def test_a_box_labels_only_its_own_frame(tmp_path):
     queries[0].roles = [Role("ARG0", ["man"], ["man"], [[0, 0, 10, 10]], [1]), Role("V", ["runs"], ["run"])]
     store = write_store(tmp_path, LAYOUT, clips, queries, features)
     groups = Groups(np.array([0]), np.array([[1, 0, -1]]), np.array([1]))
-    batch = Collator(store, ["?"], "spat", False)(groups, gather(store, groups.clips), np.ones(1))
+    batch = Collator(store, ["?"], "spat", Conventions())(groups, gather(store, groups.clips), np.ones(1))
     assert batch.labels.nonzero().tolist() == [[0, 1, 1, 2], [0, 1, 1, 4]]
     assert batch.weights[0].mean(-1).tolist() == [[1, 1, 1], [0, 1, 0], [0, 0, 0]]
 
@@ -43,7 +45,8 @@ def test_long_queries_are_cut_only_as_released(tmp_path):
     store = write_store(tmp_path, LAYOUT, clips, queries, features)
     groups = Groups(np.array([0]), np.array([[0]]), np.array([0]))
     ours, theirs = (
-        Collator(store, ["?"], "svsq", cut)(groups, gather(store, groups.clips)) for cut in (False, True)
+        Collator(store, ["?"], "svsq", own)(groups, gather(store, groups.clips))
+        for own in (Conventions(), Released())
     )
     assert len(ours.words) == sum(len(role.words) for role in queries[0].roles)
     assert ours.role_present.sum() == len(queries[0].roles)
@@ -55,7 +58,7 @@ def test_a_verb_label_says_whether_the_clip_shows_the_verb(tmp_path):
     store = random_store(tmp_path)
     run = unsaved_run(tiny("data.strategy=sep"), store)
     groups = Evaluation(run, store).groups
-    batch = Collator(store, run.vocabulary, "sep", False)(
+    batch = Collator(store, run.vocabulary, "sep", Conventions())(
         groups, gather(store, groups.clips), np.ones(len(groups))
     )
     verbs = np.array([store.query(row).roles[1].lemmas[0] for row in range(40)])  # a query per clip

@@ -53,7 +53,7 @@ def run_at(path, data):
         train(tiny("train.epochs=1"), store_at(data), path)
 
 
-def carry_out(words):
+def run_command(words):
     args, name = build_parser().parse_args(words), " ".join(words)
     if name.startswith(ELSEWHERE) or re.search("jhmdb|--model|--start|videos/|asrl.*--proposals p100", name):
         return
@@ -92,7 +92,7 @@ def test_the_commands_of_a_page(page, ray_cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     stand_ins()
     for words in commands(PAGES[page].read_text()):
-        carry_out(words)
+        run_command(words)
 
 
 @pytest.mark.parametrize("page", ["training.md", "metrics.md", "sampling.md"])

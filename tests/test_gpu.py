@@ -24,10 +24,10 @@ from vog.model.dense import DenseGrounder
 from vog.model.kernels import Bias, attention
 from vog.recipes import load_config
 from vog.run import LAST, Run
-from vog.team import Team
 from vog.training.api import evaluate, train
 from vog.training.checkpoint import prepare_run
 from vog.training.loop import Trainer
+from vog.workers import WorkerGroup
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 NO_DROPOUT = [setting.split("=")[0] + "=0" for setting in DROPOUT]
@@ -179,8 +179,8 @@ def test_the_step_of_several_workers_trains_one_as_a_lone_process_does(store, tm
     train(config, store.url, str(tmp_path / "alone"))
     dist.init_process_group("nccl", f"file://{tmp_path}/meet", rank=0, world_size=1)
     try:
-        team = Team(group=dist.new_group(backend="gloo"))
-        trainer = Trainer(prepare_run(config, store, str(tmp_path / "shared")), store, team=team)
+        peers = WorkerGroup(group=dist.new_group(backend="gloo"))
+        trainer = Trainer(prepare_run(config, store, str(tmp_path / "shared")), store, peers=peers)
         assert trainer.stepper.shared and trainer.stepper.uses_graphs == (graphs == "true")
         trainer.fit()
     finally:

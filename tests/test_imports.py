@@ -11,7 +11,8 @@ import vog
 
 PACKAGE = Path(vog.__file__).parent
 LAYERS = [
-    "errors progress hf ray_internals s3 tables team",
+    "errors progress hf ray_internals s3 tables workers",
+    "rules",
     "config files runtime",
     "documents locks resources",
     "checked custom folders formats yaml_files",
@@ -26,7 +27,7 @@ LAYERS = [
     "asrl comparison report bench",
     "export",
     "ground sweep demo",
-    "errors progress hf ray_internals s3 tables team",
+    "benchmarks index",
     "cli __init__",
     "__main__",
 ]

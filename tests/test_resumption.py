@@ -34,17 +34,17 @@ main(sys.argv[2:])
 THREE_WORKERS = """
 import os, sys, torch, torch._dynamo
 from vog.recipes import load_config
-from vog.team import Team
+from vog.workers import WorkerGroup
 from vog.training.api import Store, Trainer, prepare_run
 store, config = Store(sys.argv[1]), load_config("demo", sys.argv[2:])
 def work(rank):
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/meet", rank=rank, world_size=3)
-    team = Team.join()
+    peers = WorkerGroup.join()
     for name, until in ("whole", 2), ("paused", 1), ("resumed", 1), ("resumed", 2):
-        run = team.collect(team.leads and prepare_run(config, store, name))[0]
-        Trainer(run, store, team=team).fit(until)
-    team.collect(None)
+        run = peers.collect(peers.leads and prepare_run(config, store, name))[0]
+        Trainer(run, store, peers=peers).fit(until)
+    peers.collect(None)
 torch.multiprocessing.start_processes(work, nprocs=3, start_method="fork")
 """
 

@@ -13,7 +13,7 @@ from vog.training.step import Stepper
 
 THREE_WORKERS = """
 import copy, os, torch, torch._dynamo
-from vog.team import Team
+from vog.workers import WorkerGroup
 from vog.training.sharing import SharedAdam
 
 def adamw(model):
@@ -40,10 +40,10 @@ def work(rank):
             pairs = [(optimizer.state[ours][name], value) for name, value in expected.state[theirs].items()]
             assert all((a - b).norm() < tolerance * b.norm() for a, b in [(ours, theirs), *pairs])
 
-    team = Team.join()
-    answers = [team.agree([rank > 0 and step in (1, 2), False]) for step in range(5)]
+    peers = WorkerGroup.join()
+    answers = [peers.agree([rank > 0 and step in (1, 2), False]) for step in range(5)]
     assert answers == [[0, 0], [0, 0], [2, 0], [0, 0], [0, 0]]
-    team.total([0])
+    peers.total([0])
 
 torch.multiprocessing.start_processes(work, nprocs=3, start_method="fork")
 """

@@ -9,7 +9,7 @@ from factories import random_records, random_store, write_store
 from modelling import DROPOUT, tiny
 
 from vog.config import STRATEGIES
-from vog.data.plan import Plan
+from vog.data.plan import BatchPlan
 from vog.errors import UserError
 from vog.run import BEST, LAST, Run
 from vog.training import feed
@@ -95,8 +95,8 @@ def joined(chunks):
 
 
 def test_workers_share_out_the_same_groups(store):
-    whole = joined(feed.sample_here(Plan(tiny(), store), 0))
-    halves = [joined(feed.sample_here(Plan(tiny(), store, rank, 2), 0)) for rank in range(2)]
+    whole = joined(feed.sample_here(BatchPlan(tiny(), store), 0))
+    halves = [joined(feed.sample_here(BatchPlan(tiny(), store, rank, 2), 0)) for rank in range(2)]
     for name, column in whole.items():
         by_step = np.concatenate([half[name].reshape(14, -1) for half in halves], 1)
         np.testing.assert_array_equal(by_step.reshape(column.shape), column)
@@ -108,7 +108,7 @@ def test_both_gathers_give_identical_rows(ray_cluster, store, monkeypatch):
     from vog.training import stream
 
     monkeypatch.setattr(stream, "CHUNK_GROUPS", 4)
-    plan = Plan(tiny("data.proposals=gt5"), store, 1, 2)
+    plan = BatchPlan(tiny("data.proposals=gt5"), store, 1, 2)
     here, streamed = (
         joined(map(plan.gather, feed.sample_here(plan, 2))),
         joined(stream.sample_with_ray(plan, 2, True)),

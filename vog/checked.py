@@ -1,11 +1,11 @@
 """Check a record of a user's file against a type that states each rule beside its field."""
 
-from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
 from vog import documents
+from vog.rules import adapter, wording
 
 Record = TypeVar("Record")
 
@@ -34,19 +34,16 @@ Name = Annotated[Text, BeforeValidator(documents.as_id)]
 Number = Annotated[float, Field(gt=-1e9, lt=1e9, allow_inf_nan=False), BeforeValidator(_not_a_truth_value)]
 Count = Annotated[int, Field(ge=0, lt=1e9), BeforeValidator(_not_a_truth_value)]
 
-_adapter = cache(TypeAdapter)
-
 
 def checked(
     kind: type[Record], fields: dict[str, Any], where: str, mistakes: documents.Mistakes
 ) -> Record | None:
     """The record, or None once a mistake has been added for each key that breaks a rule."""
     try:
-        return _adapter(kind).validate_python(fields)  # type: ignore[arg-type]
+        return adapter(kind).validate_python(fields)  # type: ignore[arg-type]
     except ValidationError as error:
         for key, fault in {fault["loc"][:1]: fault for fault in error.errors()}.items():
-            rule = fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
-            rule = RULES.get(fault["type"], rule)
+            rule = RULES.get(fault["type"], wording(fault))
             if not key:
                 mistakes.add(f"{where}: {rule}.")
             elif key[0] not in fields:

@@ -71,7 +71,7 @@ def compare(
         "only_seeds": only_seeds,
         "rows": [
             {
-                "name": results[row[0]]["name"] + f" and {len(row) - 1} more" * (len(row) > 1),
+                "name": str(results[row[0]]["name"]) + f" and {len(row) - 1} more" * (len(row) > 1),
                 "runs": [results[index] for index in row],
                 "settings": {key: own.get(key) for key in varied},
                 "figures": {name: summary(tally) for name, tally in figures.items()},

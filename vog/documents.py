@@ -57,7 +57,7 @@ def errors_at(where: str) -> Iterator[None]:
         raise UserError(f"{where}: {error}") from None
 
 
-blaming = errors_at
+errors_at = errors_at
 
 
 def read_text(url: files.Location, most: int = MAX_BYTES) -> str:
@@ -169,7 +169,7 @@ def tidied(record: dict[str, Any], where: str) -> dict[str, Any]:
     return {key: value for key, value in tidy.items() if not _is_blank(value)}
 
 
-def typed_by_hand(record: dict[str, Any], _: dict, where: str) -> dict[str, Any]:
+def tidied_record(record: dict[str, Any], _: dict, where: str) -> dict[str, Any]:
     return tidied(record, where)
 
 

@@ -135,7 +135,7 @@ def _switch(folder: Path, names: list[str]) -> bool:
             return False
         for name, target in [*((name, _link_of(name)) for name in names), (f"{files.COMMIT}/now", "new")]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (work / "link").symlink_to(target)
+            (work / "link").symlink_to(str(target))
             (work / "link").replace(folder / name)
     return True
 

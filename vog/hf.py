@@ -71,7 +71,8 @@ class Hub(AbstractFileSystem):
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
         with _asking():
-            repository, inner = _locate(path := self._strip_protocol(path))
+            path = self._strip_protocol(path)
+            repository, inner = _locate(path)
             if inner in repository.folders:
                 return {"name": path, "type": "directory", "size": 0}
         folder, _, name = inner.rpartition("/")

@@ -4,14 +4,15 @@ import os
 from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
 from vog import custom, files
-from vog.config import Config, ImpossibleSetting
+from vog.config import Config
 from vog.errors import UserError
-from vog.yaml_files import blaming, place, read_yaml, refuse_interpolation
+from vog.rules import ImpossibleSetting, validated
+from vog.yaml_files import errors_at, place, read_yaml, refuse_interpolation
 
 Layer = tuple[str, dict[str, Any]]  # where some settings are from, and those settings
 MAX_BASES = 50
@@ -76,17 +77,17 @@ def _merge(layers: list[Layer], overrides: Sequence[str]) -> Config:
     merged: DictConfig = OmegaConf.structured(Config)
     for source, settings in layers:
         refuse_interpolation(str(settings), source)
-        with blaming(source):
+        with errors_at(source):
             merged.merge_with(_nested(custom.beside(dotted(settings), source.rpartition("/")[0] or ".")))
     for override in overrides:
         refuse_interpolation(override, override)
         if not override.partition("=")[2]:
             raise UserError(f"{override} has no value. Write key.sub=value.")
-        with blaming(override):
+        with errors_at(override):
             merged.merge_with(OmegaConf.from_dotlist([override]))
     try:
-        with blaming("The settings"):
-            return cast(Config, OmegaConf.to_object(merged))
+        with errors_at("The settings"):
+            return validated(Config, OmegaConf.to_container(merged))
     except ImpossibleSetting as error:
         sources = [source for source, settings in layers if error.key in dotted(settings)]
         if not sources or any(override.startswith(error.key) for override in overrides):

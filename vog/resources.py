@@ -1,4 +1,4 @@
-"""Plan Ray Train's workers, and refuse a plan for which Ray would wait for ever."""
+"""BatchPlan Ray Train's workers, and refuse a plan for which Ray would wait for ever."""
 
 import os
 import sys

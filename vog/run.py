@@ -15,6 +15,8 @@ from torch import Tensor
 from vog import custom, files, recipes, weights
 from vog.config import Config, CustomConfig
 from vog.data.collate import Collator
+from vog.data.conventions import Conventions
+from vog.data.released import conventions_of
 from vog.data.schema import OPEN_VOCABULARY, Layout
 from vog.data.store import Store
 from vog.data.strategies import is_joined
@@ -182,6 +184,10 @@ class Run:
         return self.url.rpartition("/")[2]
 
     @property
+    def conventions(self) -> Conventions:
+        return conventions_of(self.config)
+
+    @property
     def has_prior(self) -> bool:
         return self.config.model.prior and self.layout.extractor.get("name") == OPEN_VOCABULARY
 
@@ -191,9 +197,7 @@ class Run:
     def new_model(self) -> Model:
         if self.config.model.kind == "relations":
             return _model_class(self.config)(self.config.model, self.layout)
-        # An untrained verb score would vote at random. Only the authors' models have one all the same.
-        strategy = self.config.data.strategy
-        verb_score = strategy == "sep" or (self.config.released and not is_joined(strategy))
+        verb_score = self.conventions.has_verb_score(self.config.data.strategy)
         config = replace(self.config.model, prior=self.has_prior)
         return _model_class(self.config)(config, len(self.vocabulary), self.layout, verb_score)
 
@@ -201,7 +205,7 @@ class Run:
         strategy = strategy or self.config.data.strategy
         if self.config.model.kind == "relations":
             return ThingCollator.of(store, strategy)
-        return Collator(store, self.vocabulary, strategy, self.config.released, static, self.has_prior)
+        return Collator(store, self.vocabulary, strategy, self.conventions, static, self.has_prior)
 
     def load_model(self) -> Model:
         """The best checkpoint, ready to evaluate."""

@@ -22,7 +22,7 @@ def _read(url: str) -> str:
 
 def read_yaml(url: str) -> dict[str, Any]:
     text = _read(url)
-    with blaming(url):
+    with errors_at(url):
         _check_size(text, url)
         if not isinstance(root := yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
             raise UserError(f"{url} must hold settings, as lines of `key: value`.")
@@ -68,7 +68,7 @@ def place(source: str, key: str | None) -> str:
 
 
 @contextmanager
-def blaming(source: str) -> Iterator[None]:
+def errors_at(source: str) -> Iterator[None]:
     try:
         yield
     except OmegaConfBaseException as error:

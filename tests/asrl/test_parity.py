@@ -13,9 +13,9 @@ from vog.asrl.checkpoint import import_checkpoint
 from vog.asrl.published import EXTRACTOR
 from vog.cli import main
 from vog.config import STRATEGIES
-from vog.data.collate import Collator, shown_clips
+from vog.data.collate import Collator
 from vog.data.gather import gather
-from vog.data.labels import loss_weights
+from vog.data.released import Released
 from vog.data.sampling import Groups
 from vog.data.schema import Clip, Features, Layout, Query, Role
 from vog.evaluation.metrics import per_query
@@ -76,7 +76,7 @@ def test_imported_weights_give_the_authors_logits_labels_and_loss(keys, cases, t
     store, groups, inputs = cases
     save_as_the_authors(keys, name, strategy, tmp_path / "model.pth")
     run = import_checkpoint(tmp_path / "model.pth", tmp_path / "run", store.url)
-    model, collate = run.load_model(), Collator(store, run.vocabulary, strategy, run.config.released)
+    model, collate = run.load_model(), Collator(store, run.vocabulary, strategy, run.conventions)
     expected = np.load(keys / f"models/{name}.expected.npz")
     if strategy == "svsq":
         slots = np.arange(6)[:, None], groups.target[:, None]
@@ -86,8 +86,8 @@ def test_imported_weights_give_the_authors_logits_labels_and_loss(keys, cases, t
     def batch_of(rows):
         some = groups[rows]
         exact = {"features": inputs["proposal_features"][rows], "segments": inputs["segment_features"][rows]}
-        weight = loss_weights(store, some, np.ones((1, len(some)), bool), strategy, True)[0]
-        return collate(some, gather(store, shown_clips(some.clips, True)) | exact, weight)
+        weight = Released().group_weights(store, some, np.ones((1, len(some)), bool), strategy)[0]
+        return collate(some, gather(store, Released().shown_clips(some.clips)) | exact, weight)
 
     batch = batch_of(slice(None))
     logits, (query, slot) = model(batch), batch.scored.numpy()

@@ -16,8 +16,8 @@ from vog.asrl.features import SETTINGS
 from vog.asrl.published import EXTRACTOR
 from vog.asrl.release import FRAMES, damaged, parsing
 from vog.config import Config
+from vog.data.released import Released
 from vog.data.store import Store
-from vog.data.vocabulary import build_vocabulary
 from vog.errors import UserError
 from vog.model.grounder import Grounder
 from vog.recipes import dotted
@@ -155,7 +155,7 @@ def import_checkpoint(file: files.Location, out: files.Location, data: files.Loc
             proposal_width=weights["prop_encoder.0.weight"].shape[1],
             segment_width=weights["seg_encoder.0.weight"].shape[1],
         )
-        vocabulary = build_vocabulary(store, released=True)
+        vocabulary = Released().vocabulary(store)
         run = Run(out, _config(theirs), layout, vocabulary, store.id, store.url)
         replace(run, url=file).check_features(store)
         if (words := len(weights["lstm_encoder.embed_tokens.weight"]) - 2) != len(vocabulary) - 1:
@@ -165,6 +165,7 @@ def import_checkpoint(file: files.Location, out: files.Location, data: files.Loc
             )
         with torch.device("meta"):
             model = run.new_model()
+        assert isinstance(model, Grounder)
         ours = _converted(weights, model, vocabulary)
         for name, weight in model.state_dict().items():
             if ours[name].shape != weight.shape:

@@ -203,8 +203,8 @@ def from_asrl(
     skipped.update(found.notes.get("skipped", {}))
     notes = found.notes | {"skipped": dict(+skipped), "adjusted": dict(+found.adjusted)}
     clips = [found.clips[clip] for clip in paths]
-    for clip in clips:
-        clip.pictures = f"ActivityNet {clip.id}"  # the same under GT5 and P100
+    for one in clips:
+        one.pictures = f"ActivityNet {one.id}"  # the same under GT5 and P100
     with locks.writing(out):
         writer = StoreWriter(out, layout, replace)
         if (kept := writer.kept(clips, queries).clips) and found.candidates:

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 from tempfile import mkdtemp
+from typing import cast
 
 import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from vog.config import Config
-from vog.data.plan import Plan
+from vog.data.plan import BatchPlan
 from vog.data.sampling import Groups
 from vog.data.store import Store
 from vog.device import Device
@@ -18,6 +19,7 @@ from vog.evaluation import metrics
 from vog.evaluation.picks import Picks, groundable
 from vog.evaluation.predict import Evaluation
 from vog.model.dense import DenseGrounder
+from vog.model.grounder import Grounder
 from vog.model.kernels import linear
 from vog.model.loss import grounding_loss
 from vog.run import Run
@@ -38,7 +40,7 @@ def train(config: Config, store: Store, dense: bool) -> Work:
     config.train.cuda_graphs &= not dense
     trainer = Trainer(new_run(config, store), store)
     if dense:
-        trainer.stepper = Stepper(DenseGrounder(trainer.model), config.train, trainer.device)
+        trainer.stepper = Stepper(DenseGrounder(cast(Grounder, trainer.model)), config.train, trainer.device)
 
     def step() -> int:
         trainer.step()
@@ -54,21 +56,21 @@ def evaluate(config: Config, store: Store, dense: bool) -> Work:
     evaluation = Evaluation(run, store)
     if not device.is_cuda:
         evaluation.groups = evaluation.groups[: 200 // store.layout.proposals]
-    timed = DenseGrounder(model).eval() if dense else model
+    timed = DenseGrounder(cast(Grounder, model)).eval() if dense else model
     return lambda: len(evaluation.predict(timed, device))
 
 
 def load(config: Config, store: Store, dense: bool) -> Work:
     """Sampled, gathered and labelled batches, as the loop receives them."""
     config.train.epochs = 1_000_000
-    plan, device = Plan(config, store), Device()
+    plan, device = BatchPlan(config, store), Device()
     collate = new_run(config, store).collator(store)
     batches = feed.batches(plan, feed.sample_here(plan, 0), collate, device)
     return lambda: len(next(batches).features)
 
 
 def sample(config: Config, store: Store, dense: bool) -> Work:
-    plan, epochs = Plan(config, store), count()
+    plan, epochs = BatchPlan(config, store), count()
     return lambda: len(plan.sampler.draw(plan.queries, config.data.clips, "cs", config.seed, next(epochs)))
 
 
@@ -95,7 +97,7 @@ def operations(config: Config, store: Store, training: bool) -> float:
     """Floating-point operations in our matrix products for one query, recomputation included."""
     run = new_run(config, store)
     model, groups = run.new_model().train(training), 200 // store.layout.proposals
-    plan = Plan(replace(config, train=replace(config.train, batch=groups, accumulate=1)), store)
+    plan = BatchPlan(replace(config, train=replace(config.train, batch=groups, accumulate=1)), store)
     rows = plan.gather(plan.sample(0, 0, 1))
     batch = run.collator(store)(Groups.of(rows), rows, rows["weight"] if training else None)
     onednn = {torch.ops.mkldnn._linear_pointwise: lambda x, weight, *_, **__: 2 * x[0] * x[1] * weight[0]}

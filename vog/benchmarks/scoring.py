@@ -88,7 +88,11 @@ def _clips(store: Store, split: str) -> list[_Clip]:
     videos = dict(zip(store.clip_ids, store.clips["video"].to_pylist(), strict=True))
     rows = store.table("sentences").filter(pc.field("split") == split).to_pylist()
     rows = [row for row in rows if row["during"] or PHOTO.fullmatch(videos[row["clip"]])]
-    phrases, opened, clips = _phrases(store, {row["clip"] for row in rows}), cache(open_video), {}
+    phrases, opened, clips = (
+        _phrases(store, {row["clip"] for row in rows}),
+        cache(open_video),
+        dict[str, _Clip](),
+    )
     for row in rows:
         if not (own := phrases.get((row["clip"], row["sentence"]))):
             continue

@@ -57,6 +57,7 @@ def _train(args: Namespace) -> tuple[Any, str]:
 
 def _evaluate(args: Namespace) -> tuple[Any, str]:
     from vog.asrl.published import published_row
+    from vog.benchmarks.scoring import describe_scores, score_run
     from vog.training.api import open_evaluation, result_of
 
     job = open_evaluation(
@@ -73,7 +74,8 @@ def _evaluate(args: Namespace) -> tuple[Any, str]:
     )
     if not args.groups and (published := published_row(config, job.store, *how)):
         result["published"] = published
-    return result, describe(result)
+    result |= score_run(job.run.url, job.store, job.split)
+    return result, "\n".join([describe(result), *describe_scores(result)])
 
 
 def register(commands: Commands) -> None:

@@ -1,7 +1,11 @@
-"""Two NumPy idioms that the sampler, the batches and the metrics share."""
+"""NumPy idioms that the sampler, the batches and the metrics share."""
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
 
 
 def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -17,7 +21,7 @@ def expand(offsets: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return owner, starts[owner] + place
 
 
-def mix(*values: ArrayLike) -> np.ndarray:
+def hashed(*values: ArrayLike) -> np.ndarray:
     """Hash integers or arrays of them to uint64 (splitmix64): random numbers that need no generator."""
     state: np.ndarray = np.zeros((), np.uint64)
     with np.errstate(over="ignore"):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vog.data.arrays import expand, mix, spread
+from vog.data.arrays import expand, hashed, spread
 from vog.data.schema import MAIN_ROLES
 
 if TYPE_CHECKING:
@@ -102,11 +102,11 @@ class _Lemmas:
         self.first = first.reshape(count, len(ROLES))
         present = self.first != ABSENT
         self.patterns = present @ (1 << np.arange(len(ROLES)))  # [Q] a bit for each role that it has
-        self.terms = mix(np.arange(len(ROLES)), self.first) * present  # [Q, 5]
+        self.terms = hashed(np.arange(len(ROLES)), self.first) * present  # [Q, 5]
 
         _, where = np.unique(_pair(cells, codes), return_index=True)
         self.offsets = np.searchsorted(cells[where], np.arange(len(first) + 1))
-        self.all_terms = mix(cells[where] % len(ROLES), codes[where])
+        self.all_terms = hashed(cells[where] % len(ROLES), codes[where])
 
     def matches(self, queries: np.ndarray, pattern: int, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each (query, position in the sorted `keys`) where the query has all lemmas of that key."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from vog.config import Config
 from vog.data.gather import gather
-from vog.data.labels import loss_weights, shown_clips
+from vog.data.released import conventions_of
 from vog.data.sampling import Sampler
 from vog.data.store import Store
 from vog.errors import UserError
@@ -43,10 +43,10 @@ def _order(queries: int, seed: int, epoch: int) -> np.ndarray:
     return np.random.default_rng([seed, epoch]).permutation(queries)
 
 
-class Plan:
+class BatchPlan:
     def __init__(self, config: Config, store: Store, rank: int = 0, workers: int = 1) -> None:
         self.config, self.store, self.rank, self.workers = config, store, rank, workers
-        self.queries = store.rows("train")
+        self.queries, self.conventions = store.rows("train"), conventions_of(config)
         self.sampler = Sampler(store, ("train",))
         self.epoch_steps = -(-len(self.queries) // config.train.batch)
         self.steps = self.epoch_steps * config.train.epochs
@@ -66,10 +66,10 @@ class Plan:
         ]
         groups = self.sampler.draw(queries, group_size(config), config.data.sampling, config.seed, epoch)
         real = places < len(self.queries)
-        weight = loss_weights(self.store, groups, real, config.data.strategy, config.released)
+        weight = self.conventions.group_weights(self.store, groups, real, config.data.strategy)
         ours = np.arange(places.size).reshape(len(places), self.workers, -1)[:, self.rank].ravel()
         return vars(groups[ours]) | {"weight": weight.ravel()[ours]}
 
     def gather(self, rows: Rows, empty: Callable = np.empty) -> Rows:
-        clips = shown_clips(rows["clips"], self.config.released)
+        clips = self.conventions.shown_clips(rows["clips"])
         return rows | gather(self.store, clips, self.config.data.proposals, empty)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vog.data.arrays import mix, spread
+from vog.data.arrays import hashed, spread
 from vog.data.lemmas import ANY_CLIP, ROLES, find_candidates
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class Groups:
 
 def shuffled(queries: np.ndarray, clips: np.ndarray, seed: int, epoch: int) -> Groups:
     """Groups in a uniformly random order, from clips [B, C] that have the target first."""
-    keys = mix(seed, epoch, queries[:, None], _SLOTS, np.arange(clips.shape[1]))
+    keys = hashed(seed, epoch, queries[:, None], _SLOTS, np.arange(clips.shape[1]))
     order = np.lexsort((keys, clips < 0))
     return Groups(queries, np.take_along_axis(clips, order, 1), order.argmin(1))
 
@@ -59,15 +59,17 @@ class Sampler:
 
     def distractors(self, queries: np.ndarray, wanted: int, mode: str, seed: int, epoch: int) -> np.ndarray:
         """Clips [B, wanted]: one for each role that has candidates, then random ones, then -1."""
-        state = mix(seed, epoch, queries)
-        contrastive = mix(state, _COIN) % 2 < _CONTRASTIVE_HALVES[mode]
-        roles = np.argsort(mix(state[:, None], _ROLE_ORDER, np.arange(len(ROLES))))
+        state = hashed(seed, epoch, queries)
+        contrastive = hashed(state, _COIN) % 2 < _CONTRASTIVE_HALVES[mode]
+        roles = np.argsort(hashed(state[:, None], _ROLE_ORDER, np.arange(len(ROLES))))
         turns = np.column_stack([roles, np.full((len(queries), wanted), ANY_CLIP)])
         chosen = np.full((len(queries), wanted), -1)
         filled = np.zeros(len(queries), np.int64)
         for turn, lists in enumerate(turns.T):
             rows = np.flatnonzero((filled < wanted) & (contrastive | (lists == ANY_CLIP)))
-            clips = self._one(queries[rows], lists[rows], chosen[rows], mix(state[rows], _DISTRACTOR, turn))
+            clips = self._one(
+                queries[rows], lists[rows], chosen[rows], hashed(state[rows], _DISTRACTOR, turn)
+            )
             chosen[rows, filled[rows]] = clips
             filled[rows] += clips >= 0
         return chosen
@@ -75,7 +77,7 @@ class Sampler:
     def has_contrast(self, queries: np.ndarray, role: str) -> np.ndarray:
         """Whether each query has an allowed distractor that differs from it in this role alone."""
         lists, taken = np.full(len(queries), ROLES.index(role)), np.zeros((len(queries), 0), np.int64)
-        return self._one(queries, lists, taken, mix(queries)) >= 0
+        return self._one(queries, lists, taken, hashed(queries)) >= 0
 
     def _one(
         self, queries: np.ndarray, lists: np.ndarray, taken: np.ndarray, state: np.ndarray
@@ -97,7 +99,7 @@ class Sampler:
             rows = np.flatnonzero((result < 0) & (sizes > 4 * 1.5**attempt))
             if not len(rows):
                 break
-            rows, clips = allowed(rows, _below(mix(state[rows], attempt), sizes[rows]))
+            rows, clips = allowed(rows, _below(hashed(state[rows], attempt), sizes[rows]))
             result[rows] = clips
 
         left = np.flatnonzero((result < 0) & (sizes > 0))
@@ -107,7 +109,7 @@ class Sampler:
             owner, places = spread(sizes[rows])
             rows, clips = allowed(rows[owner], places)
             rows, first, counts = np.unique(rows, return_index=True, return_counts=True)
-            result[rows] = clips[first + _below(mix(state[rows], _LISTED), counts)]
+            result[rows] = clips[first + _below(hashed(state[rows], _LISTED), counts)]
         return result
 
 

@@ -55,9 +55,7 @@ class ThingBatch(Tensors):
 
     overlaps: Tensor | None = None  # [T, C, F, P] IoU with the thing's nearest box
     known: Tensor | None = None  # [T, C, F] the frames in which it is known where the thing is, or is not
-    present: Tensor | None = (
-        None  # [T, C] 1 in its own clip, 0 in one whose sentences lack its noun, else NaN
-    )
+    present: Tensor | None = None  # [T, C] 1 in its own clip, 0 in one that lacks its noun, else NaN
     weights: Tensor | None = None  # [T]; over all parts of a step, they make the step's loss
 
 

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vog.evaluation import verdicts
-from vog.evaluation.picks import RELEASED_ROLES, Picks
+from vog.data.released import MOST_ROLES
+from vog.evaluation import credit, released
+from vog.evaluation.picks import Picks
 
 if TYPE_CHECKING:
     from vog.data.store import Store
@@ -69,7 +70,7 @@ def per_query(
     store: "Store", picks: Picks, strategy: str, thresholds: Sequence[float]
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For `paper.acc`, ..., `top1`: what each query earns [T, Q] and what it could earn [Q]."""
-    e = verdicts.Evidence(store, picks)
+    e = credit.Evidence(store, picks)
     limits = np.array(thresholds, np.float32)[:, None]
     _, first, roles = np.unique(e.owner, return_index=True, return_counts=True)
 
@@ -78,25 +79,25 @@ def per_query(
 
     def agreement(codes: np.ndarray, ignored: np.ndarray | bool) -> tuple[np.ndarray, np.ndarray]:
         same = over_roles(
-            np.minimum, (codes == codes[:, first[e.owner]]) & (codes != verdicts.NOWHERE) | ignored
+            np.minimum, (codes == codes[:, first[e.owner]]) & (codes != credit.NOWHERE) | ignored
         )
         return same, same * (codes[:, first] == picks.target)
 
-    credit, codes = verdicts.paper(e, strategy, limits)
+    earned, codes = credit.paper(e, strategy, limits)
     cons, vacc = agreement(codes, False)
     ones = np.ones(len(picks))
     results = {
-        "paper.acc": (over_roles(np.add, credit), roles),
-        "paper.sacc": (over_roles(np.multiply, credit), ones),
+        "paper.acc": (over_roles(np.add, earned), roles),
+        "paper.sacc": (over_roles(np.multiply, earned), ones),
         "paper.cons": (cons, ones),
         "paper.vacc": (vacc, ones),
-        "top1": (over_roles(np.add, verdicts.top1(e)[None]).repeat(len(limits), 0), roles),
+        "top1": (over_roles(np.add, credit.top1(e)[None]).repeat(len(limits), 0), roles),
     }
 
     # The authors' code never looks past the fifth role, and weighs each query by its groundable roles.
-    late = e.place >= RELEASED_ROLES
-    credit, codes = verdicts.released(e, strategy, limits)
-    right = over_roles(np.add, credit & ~late)
+    late = e.place >= MOST_ROLES
+    earned, codes = released.credit(e, strategy, limits)
+    right = over_roles(np.add, earned & ~late)
     cons, vacc = agreement(codes, late)
     weight = roles * ~late[first]
     return results | {

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vog import files
-from vog.data.arrays import expand, mix
+from vog.data import released
+from vog.data.arrays import expand, hashed
 from vog.data.sampling import Groups
 from vog.data.schema import MAIN_ROLES
 from vog.errors import UserError
@@ -18,8 +19,6 @@ from vog.formats import Damaged
 
 if TYPE_CHECKING:
     from vog.data.store import Store
-
-RELEASED_ROLES = 5  # the authors' code reads no further into a query
 
 
 @dataclass
@@ -90,7 +89,7 @@ def pick(
     level = (probs == scores) & (scores > -np.inf)
     r, c, f = np.nonzero(level.sum(-1) > 1)
     corners = boxes[scored_query[r], c, f].astype(np.float32).view(np.uint32)
-    lots = mix(roles[r, None], groups.clips[scored_query[r], c, None], *np.moveaxis(corners, -1, 0))
+    lots = hashed(roles[r, None], groups.clips[scored_query[r], c, None], *np.moveaxis(corners, -1, 0))
     best[r, c, f] = ((lots | 1) * level[r, c, f]).argmax(-1)
     scores = scores[..., 0]
 
@@ -134,8 +133,8 @@ def _clip_scores(
 
     places = np.arange(rows.shape[1])
     if verb_probs is not None:  # the authors put the verb's score in slot 0 if V comes too late
-        is_verb = places == is_verb[:, :RELEASED_ROLES].argmax(1, keepdims=True)
-    return mean((rows >= 0) & is_main), mean((rows >= 0) & (places < RELEASED_ROLES) & ~is_verb)
+        is_verb = places == is_verb[:, : released.MOST_ROLES].argmax(1, keepdims=True)
+    return mean((rows >= 0) & is_main), mean((rows >= 0) & (places < released.MOST_ROLES) & ~is_verb)
 
 
 def predictions(store: "Store", picks: Picks) -> Iterator[dict[str, Any]]:

@@ -11,7 +11,6 @@ from vog.config import STRATEGIES
 from vog.data.batch import Batch
 from vog.data.gather import gather, proposal_count
 from vog.data.groups import evaluation_groups
-from vog.data.labels import shown_clips
 from vog.data.sampling import Groups
 from vog.data.store import Store
 from vog.data.strategies import is_joined
@@ -21,7 +20,7 @@ from vog.evaluation.metrics import best_threshold, default_threshold, score
 from vog.evaluation.picks import Picks, pick
 from vog.evaluation.statistics import Tally, summary, tallies
 from vog.run import BEST, Run
-from vog.team import Team
+from vog.workers import WorkerGroup
 
 BATCH_PROPOSALS = {"cpu": 1 << 12, "cuda": 1 << 15}
 
@@ -82,19 +81,19 @@ class Evaluation:
             self.remarks.append(f"The groups file covers {len(self.groups)} of the {queries} queries.")
 
     @torch.no_grad()
-    def predict(self, model: torch.nn.Module, device: Device, team: Team | None = None) -> Picks:
-        """The team shares out whole batches, so its size changes nothing and each query is scored once."""
-        store, config, team = self.store, self.run.config, team or Team()
-        collate = self.run.collator(store, self.strategy)
+    def predict(self, model: torch.nn.Module, device: Device, peers: WorkerGroup | None = None) -> Picks:
+        """The workers share out whole batches, so their number changes nothing and each query is scored once."""
+        store, config, peers = self.store, self.run.config, peers or WorkerGroup()
+        collate, conventions = self.run.collator(store, self.strategy), self.run.conventions
         per_group = (
             self.groups.clips.shape[1] * store.layout.frames * proposal_count(store.layout, self.proposals)
         )
         size = config.eval.batch or max(1, BATCH_PROPOSALS[device.where.type] // per_group)
-        starts = np.array_split(np.arange(0, len(self.groups), size), team.size)[team.rank]
+        starts = np.array_split(np.arange(0, len(self.groups), size), peers.size)[peers.rank]
 
         def load(start: int) -> tuple[Groups, dict[str, np.ndarray], np.ndarray, Batch]:
             groups = self.groups[start : start + size]
-            visual = gather(store, shown_clips(groups.clips, config.released), self.proposals, device.empty)
+            visual = gather(store, conventions.shown_clips(groups.clips), self.proposals, device.empty)
             batch = collate(groups, visual)
             return groups, visual, batch.scored.numpy(), device.send(batch)
 
@@ -103,10 +102,10 @@ class Evaluation:
             with device.autocast():
                 logits = model(batch)
             roles, verbs = (None if x is None else x.float().sigmoid().cpu().numpy() for x in logits)
-            valid = visual["valid"] | config.released
+            valid = visual["valid"] | (not conventions.masks_padding)
             assert roles is not None
             parts.append(pick(store, groups, visual["boxes"], valid, roles[: len(query)], query, slot, verbs))
-        return Picks.concatenate([part for share in team.collect(parts) for part in share])
+        return Picks.concatenate([part for share in peers.collect(parts) for part in share])
 
     def calibrate(self, picks: Picks) -> dict[str, float]:
         """The best threshold by each joined strategy's rule of false alarms. This one's is taken up.

@@ -102,7 +102,7 @@ class Decoder:
 
     def _thing(self, at: int) -> result.Thing:
         (sentence, thing), spans = self.question.things[at], self._spans_of(at)
-        logit = during(self.scores.present[at, spans[0].keys])
+        logit = float(during(self.scores.present[at, spans[0].keys]))
         ids, boxes, followed = [], [], np.zeros(len(self.moments), bool)
         for span in spans:
             if followed[span.keys].all():
@@ -149,7 +149,7 @@ class Decoder:
         return len(self.tracks) - 1
 
     def _query(self, asked: Asked, spans: list[Span], things: list[result.Thing]) -> dict[str, Any]:
-        document = {"sentence": asked.sentence} | asked.clause.to_json()
+        document: dict[str, Any] = {"sentence": asked.sentence} | asked.clause.to_json()
         for role, span in zip(document["roles"], asked.clause.spans, strict=True):
             meant = [asked.first + thing for thing in span.things]
             boxes = next((self.boxes[at] for at in meant if things[at]["found"] and is_groundable(span)), [])

@@ -50,7 +50,8 @@ def write_sheet(video: Video, result: Document, url: files.Location) -> None:
 
 def _sheet_frames(video: Video, result: Document) -> list[int]:
     """The sampled frames. Of many, most are taken from where something happens."""
-    during, idle = [], []
+    during: list[int] = []
+    idle: list[int] = []
     for frame in result["frames"]:
         is_during = any(happens(query, frame["time"]) for query in result["queries"])
         (during if is_during else idle).append(frame["frame"])

@@ -4,6 +4,7 @@ Axes: T things, Q clauses, K keyframes, N regions.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -71,7 +72,7 @@ class Scorer:
             for rows in np.split(np.arange(count), range(CLAUSES_AT_ONCE, count, CLAUSES_AT_ONCE)):
                 groups = Groups(rows, np.zeros((len(rows), 1), np.int64), np.zeros_like(rows))
                 shown = {name: np.repeat(x[None, None], len(rows), 0) for name, x in visual.items()}
-                batch = self.device.send(collate(groups, shown))
+                batch: Any = self.device.send(collate(groups, shown))
                 with self.device.autocast():
                     (self._by_things if self.is_calibrated else self._by_roles)(batch, question, rows, part)
             if not self.is_calibrated:
@@ -79,6 +80,7 @@ class Scorer:
         return scores
 
     def _by_things(self, batch: ThingBatch, question: Question, rows: np.ndarray, out: Scores) -> None:
+        assert isinstance(self.model, RelationsModel)
         regions, present, fits = (x[:, 0].cpu().numpy() for x in self.model.answer(batch))
         query, place = batch.owners.cpu().numpy()
         things = [question.clauses[row].first for row in rows[query]] + place

@@ -131,7 +131,8 @@ class Things:
 
     def _link(self, phrase: Phrase) -> tuple[Phrase | None, str]:
         """The earlier thing that the phrase hangs from, or else its possessor, and the words between."""
-        word, between = _first_conjunct(phrase.word), []
+        word = _first_conjunct(phrase.word)
+        between: list = []
         if outer := self.meant.get(word):  # the women in "a group of men and women" are where the group is
             word = outer[0].word
         for above in word.ancestors() if word.relation not in (*SUBJECTS, *JOINED, "poss") else ():

@@ -41,7 +41,7 @@ def _track(boxes: Tensor, shares: Tensor) -> Tensor:
     return torch.cat([mean(shape), changes]).squeeze(-1).movedim(0, -1)
 
 
-class Bank(nn.Module):
+class SentenceBank(nn.Module):
     def __init__(self, size: int, phrase_width: int, segment_width: int) -> None:
         super().__init__()
         self.widths = [segment_width, phrase_width, TRACK_WIDTH]

@@ -90,7 +90,7 @@ class DenseGrounder(nn.Module):
         objects, positions, valid = (to_frames(x, strategy) for x in (objects, batch.positions, valid))
         if model.objects is not None:
             scenes = (to_scenes(x, strategy, clips) for x in (objects, positions, valid))
-            objects = _transformer(model.objects, *scenes, rotary=model.objects.rotary).view(objects.shape)  # type: ignore[misc]
+            objects = _transformer(model.objects, *scenes, rotary=model.objects.rotary).view(objects.shape)  # type: ignore[misc, arg-type]
 
         shape = (*objects.shape[:2], roles.shape[1], objects.shape[2], -1)  # [B, T, K, N, ...]
         pairs = torch.cat([objects[:, :, None].expand(shape), roles[:, None, :, None].expand(shape)], -1)

@@ -202,10 +202,8 @@ class Grounder(nn.Module):
         proposals = self.proposal(batch.features).relu()  # [B, C, F, P, D]
         segments = self.segment(batch.segments).relu()  # [B, C, F, S]
         objects = torch.cat([proposals, segments[:, :, :, None].expand(*proposals.shape[:4], -1)], -1)
-        objects, positions = (
-            to_frames(objects, strategy),
-            to_frames(batch.positions, strategy),
-        )  # [B, T, N, D]
+        objects = to_frames(objects, strategy)  # [B, T, N, D]
+        positions = to_frames(batch.positions, strategy)
         valid = None if batch.valid is None else to_frames(batch.valid, strategy)
 
         if self.objects is not None:

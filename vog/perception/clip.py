@@ -70,7 +70,7 @@ class ClipText:
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         start, end = map(self.tokenizer.token_to_id, ("<|startoftext|>", "<|endoftext|>"))
         most = len(self.positions) - 2
-        tokens = [[start, *self.tokenizer.encode(text).ids[:most], end] for text in texts]
+        tokens: list[list] = [[start, *self.tokenizer.encode(text).ids[:most], end] for text in texts]
         return embed_by_length(tokens, self._embed)
 
     def _embed(self, tokens: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ def attend(qkv: Tensor, causal: bool, quick: bool) -> Tensor:
     if quick and not causal and qkv.is_cpu and _quick_floats() == torch.bfloat16:
         q, k, v = qkv.bfloat16()  # spelled out, since torch's fused kernel gains nothing from bf16 here
         return ((q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v).float()
-    return F.scaled_dot_product_attention(*qkv, is_causal=causal)
+    return F.scaled_dot_product_attention(qkv[0], qkv[1], qkv[2], is_causal=causal)
 
 
 def product(weight: Tensor, bias: Tensor, device: torch.device, quick: bool, spiky: bool) -> Product:

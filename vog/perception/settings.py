@@ -12,7 +12,7 @@ from vog.errors import UserError
 from vog.model.detections import feature_width
 from vog.perception.hub import Pretrained
 from vog.perception.nouns import OBJECTS, PEOPLE, WORN_AND_SCENERY
-from vog.yaml_files import blaming, refuse_interpolation
+from vog.yaml_files import errors_at, refuse_interpolation
 
 DETECTOR = "google/owlvit-base-patch32"
 ENCODER = "google/siglip2-base-patch16-224"
@@ -72,7 +72,7 @@ def with_models(extractor: dict[str, Any], **names: str) -> dict[str, Any]:
         use, *words = re.split(r",(?=\w+=)", name)
         if custom.NAME.fullmatch(use):
             refuse_interpolation(name, name)
-            with blaming(name):
+            with errors_at(name):
                 given = cast(custom.Part, OmegaConf.to_container(OmegaConf.from_dotlist(words)))
             parts[kind] = custom.pin(given | {"use": use})
             names[kind], code[kind] = parts[kind]["use"], custom.source_of(parts[kind])

@@ -99,14 +99,15 @@ class Patches:
         mean, deviation = (
             torch.tensor(self.settings[key], device=device) * 255 for key in ("image_mean", "image_std")
         )
-        pixels = (torch.from_numpy(np.stack(sized)).to(device) - mean) / deviation
+        pixels = (torch.from_numpy(np.array(sized)).to(device) - mean) / deviation
         patches = pixels.view(-1, rows, side, columns, side, 3).permute(0, 1, 3, 5, 2, 4)
         return F.linear(patches.flatten(3).flatten(1, 2), self.kernel.flatten(1))
 
 
 def embed_by_length(tokens: Sequence[Sequence[int]], embed: Callable[[Tensor], Tensor]) -> np.ndarray:
     """Unit vectors [texts, D]. `embed` gets texts of one length at a time, so nothing is spent on padding."""
-    order, parts = sorted(range(len(tokens)), key=lambda text: len(tokens[text])), []
+    order = sorted(range(len(tokens)), key=lambda text: len(tokens[text]))
+    parts: list[Tensor] = []
     for length, texts in groupby((tokens[text] for text in order), len):
         parts += map(
             embed, torch.tensor(list(texts)).split(max(BATCH_TOKENS[best_device().type] // length, 1))

@@ -7,7 +7,7 @@ import numpy as np
 from vog.data.boxes import iou
 from vog.data.gather import gather
 from vog.data.store import Store
-from vog.evaluation import verdicts
+from vog.evaluation.credit import IOU, NOWHERE, Evidence, paper
 from vog.evaluation.picks import Picks, groundable
 from vog.evaluation.predict import Evaluation
 
@@ -54,18 +54,18 @@ class Analysis:
 
 
 def analyse(job: Evaluation, picks: Picks) -> Analysis:
-    store, evidence = job.store, verdicts.Evidence(job.store, picks)
+    store, evidence = job.store, Evidence(job.store, picks)
     threshold = np.array([[job.threshold]], np.float32)
-    (credit,), (slot,) = verdicts.paper(evidence, job.strategy, threshold)
+    (credit,), (slot,) = paper(evidence, job.strategy, threshold)
     _, roles = groundable(store, picks.queries)
 
-    on_object = evidence.overlap >= verdicts.IOU
+    on_object = evidence.overlap >= IOU
     hit = on_object & (evidence.own > threshold)
     reachable = on_object.copy()
     for row in np.flatnonzero((evidence.annotated & ~on_object).any(1)):
         clip = store.query_clips[picks.queries[evidence.owner[row]]]
         reachable[row] = _reachable(store, clip, roles[row], job.proposals)
-    elsewhere = (slot != evidence.target) & (slot != verdicts.NOWHERE) | hit.any(1) & (credit == 0)
+    elsewhere = (slot != evidence.target) & (slot != NOWHERE) | hit.any(1) & (credit == 0)
     tests = [hit & (credit > 0)[:, None], ~reachable, elsewhere[:, None], ~on_object]
     outcomes = np.where(evidence.annotated, np.select(tests, range(len(tests)), len(tests)), -1)
     verbs = np.array([_verb(store, query) for query in picks.queries])
@@ -78,7 +78,7 @@ def _reachable(store: Store, clip: int, role: int, proposals: str) -> np.ndarray
     own = slice(*store.roles.box_offsets[role : role + 2])
     frames = store.roles.frames[own]
     overlaps = iou(store.roles.boxes[own, None], seen["boxes"][0, 0, frames])
-    return np.isin(np.arange(store.layout.frames), frames[(overlaps >= verdicts.IOU).any(1)])
+    return np.isin(np.arange(store.layout.frames), frames[(overlaps >= IOU).any(1)])
 
 
 def _verb(store: Store, query: int) -> str:

@@ -75,7 +75,7 @@ def _painted(video: Video, result: Document, painter: Painter, captioned: bool) 
 
 
 def _planes(frame: av.VideoFrame) -> Planes:
-    rows = (np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size) for plane in frame.planes)
+    rows = (np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size) for plane in frame.planes)  # type: ignore[call-overload]
     return [row[: plane.height, : plane.width] for row, plane in zip(rows, frame.planes, strict=True)]
 
 

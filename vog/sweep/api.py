@@ -8,7 +8,7 @@ from vog import documents, files, folders, locks
 from vog.files import Location
 from vog.runtime import ray_session
 from vog.sweep import plots, tables
-from vog.sweep.plan import Plan, make_plan
+from vog.sweep.plan import SweepPlan, make_plan
 from vog.sweep.results import summarise
 from vog.sweep.trials import Resources, run_trials
 
@@ -37,7 +37,7 @@ def sweep(
     return document
 
 
-def _write(plan: Plan, document: dict[str, Any]) -> None:
+def _write(plan: SweepPlan, document: dict[str, Any]) -> None:
     """These files replace all that a sweep of this name wrote before."""
     table, name = tables.table(document), plan.name
     texts = {".md": table.markdown(), ".tex": table.latex(), ".csv": tables.csv(document)}

@@ -50,7 +50,7 @@ class Cell:
 
 
 @dataclass
-class Plan:
+class SweepPlan:
     name: str
     out: str
     spec: Spec
@@ -74,7 +74,7 @@ def make_plan(
     overrides: Sequence[str] = (),
     finish_with: Location | None = None,
     seeds: list[int] | None = None,
-) -> Plan:
+) -> SweepPlan:
     url, out = recipes.locate(file), files.absolute(out)
     spec = read_spec(url, seeds)
     rows, columns = rows_of(spec, url), columns_of(spec, url)
@@ -132,7 +132,7 @@ def make_plan(
                 raise UserError(
                     f"{store.url} has no {split} query with a box, which {url} needs. Add that split."
                 )
-    return Plan(PurePosixPath(url).stem, out, spec, rows, columns, cells, list(dict.fromkeys(notes)))
+    return SweepPlan(PurePosixPath(url).stem, out, spec, rows, columns, cells, list(dict.fromkeys(notes)))
 
 
 def _identity(config: Config, store_id: str) -> str:

@@ -19,7 +19,7 @@ from vog.evaluation.picks import Picks
 from vog.evaluation.predict import Evaluation
 from vog.evaluation.statistics import UNPAIRED, Tally, difference, summary, tallies
 from vog.run import BEST, Run
-from vog.sweep.plan import Cell, Plan, Training, fingerprint
+from vog.sweep.plan import Cell, SweepPlan, Training, fingerprint
 from vog.sweep.trials import explain, figure, is_fatal
 from vog.training.api import predict
 
@@ -78,7 +78,7 @@ def _predict(trials: list[Trial], split: str, resources: dict[str, float]) -> No
                 trial.error = explain(error)
 
 
-def summarise(plan: Plan, failures: dict[str, str], resources: dict[str, float]) -> dict[str, Any]:
+def summarise(plan: SweepPlan, failures: dict[str, str], resources: dict[str, float]) -> dict[str, Any]:
     """The sweep's JSON document, from which its tables and plots are made."""
     spec = plan.spec
     epochs = {training.url: len(training.history()) for training in plan.trainings}
@@ -133,7 +133,7 @@ def _status(seeds: list[Trial]) -> str:
     return min((trial.status for trial in seeds), key=["failed", "stopped", "finished"].index)
 
 
-def _validate(plan: Plan, seeds: list[Trial]) -> dict[str, Any]:
+def _validate(plan: SweepPlan, seeds: list[Trial]) -> dict[str, Any]:
     """A cell's record, at the threshold that is best on average over its seeds."""
     spec, cell = plan.spec, seeds[0].cell
     scored = [trial for trial in seeds if not trial.error]
@@ -193,7 +193,7 @@ def _published(cell: Cell, split: str) -> dict[str, Any] | None:
     )
 
 
-def _record(plan: Plan, trial: Trial) -> dict[str, Any]:
+def _record(plan: SweepPlan, trial: Trial) -> dict[str, Any]:
     return {
         "label": plan.label(trial.cell),
         "settings": trial.cell.settings,
@@ -206,7 +206,7 @@ def _record(plan: Plan, trial: Trial) -> dict[str, Any]:
     }
 
 
-def _best(plan: Plan, cell: dict[str, Any], finished: dict[int, Tally | None]) -> dict[str, Any]:
+def _best(plan: SweepPlan, cell: dict[str, Any], finished: dict[int, Tally | None]) -> dict[str, Any]:
     """The best row, by its first cell, with the test of its lead over each other row that `finished`."""
 
     def means(split: str) -> dict[str, Any] | None:

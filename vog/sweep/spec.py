@@ -3,40 +3,48 @@
 import itertools
 import math
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Annotated, Any
 
 import numpy as np
 from omegaconf import OmegaConf
+from pydantic import BeforeValidator
 
 from vog import yaml_files
+from vog.config import Seed, Share
 from vog.errors import UserError
 from vog.evaluation.metrics import FIGURES, METRICS
 from vog.recipes import SWEEP_KEYS, dotted
+from vog.rules import ImpossibleSetting, one_of, rule, validated, within
 
 MAX_TRIALS, MAX_THRESHOLDS = 2000, 1000
+SOME = rule(lambda values: isinstance(values, list) and values, "a list of at least one value")
+DIFFERENT = rule(lambda values: len(set(values)) == len(values), "a list of different values")
+FEW = rule(lambda values: len(values) <= MAX_THRESHOLDS, f"at most {MAX_THRESHOLDS} values")
+RECIPES = rule(lambda names: all(isinstance(name, str) for name in names), "one recipe, or a list of them")
 
 
 @dataclass
 class Asha:
-    grace: int = 1  # epochs before the first comparison
-    reduction: int = 2  # one trial in this many goes on, for this many times the epochs
+    grace: Annotated[int, within(1, 10**6)] = 1  # epochs before the first comparison
+    # One trial in this many goes on, for this many times the epochs.
+    reduction: Annotated[int, within(2, MAX_TRIALS)] = 2
 
 
 @dataclass
 class Spec:
-    base: Any  # a recipe, or a list of them
+    base: Annotated[Any, BeforeValidator(lambda base: base if isinstance(base, list) else [base]), RECIPES]
     title: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     store: str | None = None
-    rows: list[Any] = field(default_factory=lambda: [{}])
-    grid: dict[str, Any] = field(default_factory=dict)
+    rows: Annotated[list[Any], SOME] = field(default_factory=lambda: [{}])
+    grid: Annotated[dict[str, Annotated[Any, SOME]], BeforeValidator(dotted)] = field(default_factory=dict)
     random: dict[str, Any] = field(default_factory=dict)
-    samples: int = 1
-    columns: list[Any] = field(default_factory=lambda: [{}])
-    seeds: list[int] = field(default_factory=lambda: [0])
-    thresholds: list[float] = field(default_factory=list)
-    choose_by: str = "paper.acc"
-    split: str = "val"
+    samples: Annotated[int, within(1, MAX_TRIALS)] = 1
+    columns: Annotated[list[Any], SOME] = field(default_factory=lambda: [{}])
+    seeds: Annotated[list[Seed], SOME, DIFFERENT] = field(default_factory=lambda: [0])
+    thresholds: Annotated[list[Share], FEW] = field(default_factory=list)
+    choose_by: Annotated[str, one_of(*FIGURES)] = "paper.acc"
+    split: Annotated[str, one_of("val", "test")] = "val"
     asha: Asha | None = None
 
 
@@ -62,49 +70,19 @@ def read_spec(url: str, seeds: list[int] | None = None) -> Spec:
             raise UserError(
                 f"{url}: `{key}` must be {'[a, list]' if isinstance(default, list) else '{key: value}'}."
             )
-    with yaml_files.blaming(url):
-        spec = cast(Spec, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Spec), written)))
-    spec.base = spec.base if isinstance(spec.base, list) else [spec.base]
-    spec.grid = dotted(spec.grid)
+    try:
+        with yaml_files.errors_at(url):
+            typed = OmegaConf.merge(OmegaConf.structured(Spec), written)
+            spec = validated(Spec, OmegaConf.to_container(typed, throw_on_missing=True))
+    except ImpossibleSetting as error:
+        raise UserError(f"{yaml_files.place(url, error.key)}: {error}") from None
+    if spec.samples > 1 and not spec.random:
+        raise UserError(f"{url}: `samples` counts the draws from `random`: give both, or neither.")
     lists = [spec.rows, spec.columns, spec.seeds, *spec.grid.values()]
-
-    def require(holds: object, rule: str) -> None:
-        if not holds:
-            raise UserError(f"{url}: {rule}.")
-
-    require(all(isinstance(base, str) for base in spec.base), "`base` must name a recipe, or list several")
-    require(
-        all(isinstance(x, list) and x for x in lists),
-        "rows, columns, seeds and each entry of grid must list at least one value",
-    )
-    require(
-        len(set(spec.seeds)) == len(spec.seeds) and all(type(seed) is int for seed in spec.seeds),
-        "seeds must be different whole numbers",
-    )
-    require(
-        spec.samples == 1 or (spec.samples > 1 and spec.random),
-        "`samples` counts the draws from `random`: give both, or neither",
-    )
-    require(
-        spec.samples * math.prod(map(len, lists)) <= MAX_TRIALS,
-        f"it has more than {MAX_TRIALS} trials. Split it up",
-    )
-    require(
-        len(spec.thresholds) <= MAX_THRESHOLDS
-        and all(type(t) is float and 0 <= t < 1 for t in spec.thresholds),
-        f"give at most {MAX_THRESHOLDS} thresholds, each from 0 to below 1",
-    )
-    require(spec.choose_by in FIGURES, f"choose_by must be one of {', '.join(FIGURES)}")
-    require(spec.split in ("val", "test"), "split must be val or test")
-    if spec.asha:
-        require(
-            spec.asha.grace >= 1 and spec.asha.reduction >= 2,
-            "asha needs a grace of 1 or more and a reduction of 2 or more",
-        )
-        require(
-            len(spec.columns) == 1,
-            "asha would compare the trials of different columns. Sweep one column at a time",
-        )
+    if spec.samples * math.prod(map(len, lists)) > MAX_TRIALS:
+        raise UserError(f"{url}: it has more than {MAX_TRIALS} trials. Split it up.")
+    if spec.asha and len(spec.columns) > 1:
+        raise UserError(f"{url}: asha would compare different columns. Sweep one column at a time.")
     spec.thresholds = sorted(set(spec.thresholds))
     return spec
 

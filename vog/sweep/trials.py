@@ -24,7 +24,7 @@ from vog.errors import UserError
 from vog.formats import Damaged
 from vog.resources import max_gpus, plan_workers
 from vog.run import BEST, LAST, Run
-from vog.sweep.plan import Plan, Training, fingerprint
+from vog.sweep.plan import SweepPlan, Training, fingerprint
 from vog.training.api import train
 
 RESTARTS = 3  # of a trial whose process or node is lost
@@ -105,7 +105,7 @@ def is_fatal(error: BaseException) -> bool:
     return isinstance(runtime.user_error(error), files.StorageError | Damaged | locks.Busy | _StoreChanged)
 
 
-def _rungs(plan: Plan, epochs: int) -> list[int]:
+def _rungs(plan: SweepPlan, epochs: int) -> list[int]:
     """The epochs after which a trial reports."""
     asha = plan.spec.asha
     early = [asha.grace * asha.reduction**k for k in range(epochs.bit_length())] if asha else []
@@ -157,7 +157,7 @@ class _Trial(tune.Trainable):
 class _Outcomes(tune.Callback):
     """Tells of each trial as it ends, and keeps ASHA's verdicts, since no run folder shows them."""
 
-    def __init__(self, plan: Plan, waiting: list[Training], stopped: list[str], record: str) -> None:
+    def __init__(self, plan: SweepPlan, waiting: list[Training], stopped: list[str], record: str) -> None:
         self.waiting, self.stopped, self.record = waiting, stopped, record
         self.choose_by, self.ended = plan.spec.choose_by, 0
         self.labels = {
@@ -196,7 +196,7 @@ def _name(training: Training) -> str:
     return training.url.rpartition("/")[2]
 
 
-def _scheduler(plan: Plan, ended: list[Training]) -> ASHAScheduler | None:
+def _scheduler(plan: SweepPlan, ended: list[Training]) -> ASHAScheduler | None:
     """ASHA, told of the trials that ended in earlier runs so that it judges the rest against them."""
     if not (asha := plan.spec.asha):
         return None
@@ -210,7 +210,7 @@ def _scheduler(plan: Plan, ended: list[Training]) -> ASHAScheduler | None:
     return scheduler
 
 
-def run_trials(plan: Plan, resources: Resources) -> dict[str, str]:
+def run_trials(plan: SweepPlan, resources: Resources) -> dict[str, str]:
     """Train what is neither finished nor stopped. Returns why each failed run failed, by its URL."""
     rules = plan.spec.asha and asdict(plan.spec.asha), plan.spec.choose_by
     name = fingerprint(rules, list(map(_name, plan.trainings)))

@@ -25,7 +25,7 @@ def _gains(candidates: Candidates, faint: float) -> np.ndarray:
 
 def _free(boxes: np.ndarray, taken: Sequence[Track]) -> np.ndarray:
     """[K, N]: false for padding, and for regions on an object that is taken."""
-    free = (boxes[..., 2:] > boxes[..., :2]).all(axis=2)
+    free = (boxes[..., 2:] > boxes[..., :2]).min(axis=2)
     for track in taken:
         keys = np.flatnonzero(track.regions >= 0)
         free[keys] &= iou(boxes[keys, track.regions[keys], None], boxes[keys]) < TAKEN_OVERLAP

@@ -8,13 +8,13 @@ from vog.config import Config
 from vog.data.gather import gather
 from vog.data.store import Store
 from vog.data.strategies import positions
-from vog.model.bank import Bank
+from vog.model.bank import SentenceBank
 from vog.model.detections import Detections
 
 READ_AT_ONCE = 32
 
 
-def fit_bank(bank: Bank, config: Config, store: Store) -> None:
+def fit_bank(bank: SentenceBank, config: Config, store: Store) -> None:
     """On as many training queries as the bank holds, drawn by the run's seed."""
     texts, roles = store.texts, store.roles
     queries = np.random.default_rng(config.seed).permutation(store.rows("train"))[: len(bank.sentences)]

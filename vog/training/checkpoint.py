@@ -8,8 +8,8 @@ import torch
 
 from vog import custom, files, folders
 from vog.config import Config
+from vog.data.released import conventions_of
 from vog.data.store import Store
-from vog.data.vocabulary import build_vocabulary
 from vog.errors import UserError
 from vog.evaluation.predict import require_held_out
 from vog.model.grounder import Grounder
@@ -60,7 +60,7 @@ def prepare_run(
         run = _same_run(Run.open(url), config, store, parent_url)
     else:
         parent = _parent(parent_url, config, store) if parent_url else None
-        vocabulary = build_vocabulary(store, config.released)
+        vocabulary = conventions_of(config).vocabulary(store)
         if parent:
             vocabulary = list(dict.fromkeys(parent.vocabulary + vocabulary))
             notes += [f"Starting from {parent.url}. {parent.unfinished}"] * bool(parent.unfinished)
@@ -116,8 +116,8 @@ def initial_model(run: Run) -> Model:
         own, inherited = model.state_dict(), Run.open(run.init_from).load_model().state_dict()
         for name in own.keys() & inherited.keys():  # all but a verb score that only one of them has
             own[name][: len(inherited[name])] = inherited[name]  # new words follow the old ones
-    if run.config.released and isinstance(model, Grounder) and model.verb is not None:
-        model.verb.requires_grad_(False)  # the authors never train it
+    if isinstance(model, Grounder) and model.verb is not None:
+        model.verb.requires_grad_(run.conventions.trains_verb_score)
     return model
 
 

@@ -30,11 +30,11 @@ from vog.evaluation.picks import Picks
 from vog.evaluation.predict import Evaluation
 from vog.resources import is_private, plan_workers
 from vog.run import Run
-from vog.team import Team
 from vog.training.channel import Channel, open_channel
 from vog.training.interrupts import stop_requests
 from vog.training.loop import Trainer
 from vog.training.stream import sample_with_ray
+from vog.workers import WorkerGroup
 
 Result = TypeVar("Result")
 MAX_FAILURES = 10  # of workers or nodes
@@ -76,7 +76,9 @@ def _own_device() -> torch.device:
     return get_device() if has_gpu() else torch.device("cpu")
 
 
-def _on_workers(work: Callable[[Team], Result], workers: int, urls: list[str], channel: Channel) -> Result:
+def _on_workers(
+    work: Callable[[WorkerGroup], Result], workers: int, urls: list[str], channel: Channel
+) -> Result:
     """Every worker calls `work`, which reads `urls`. Returns the first one's result."""
     # On a private Ray the workers have the machine to themselves, whatever they reserved.
     private = is_private()
@@ -94,9 +96,9 @@ def _on_workers(work: Callable[[Team], Result], workers: int, urls: list[str], c
                     f"The node {socket.gethostname()} cannot see {url}. Give an s3:// URL, or a path that "
                     "all nodes share."
                 )
-        team = Team.join()
-        with redirect_stderr(channel) if team.leads else nullcontext():  # type: ignore[type-var]
-            result = ray.get(shared)(team)
+        peers = WorkerGroup.join()
+        with redirect_stderr(channel) if peers.leads else nullcontext():  # type: ignore[type-var]
+            result = ray.get(shared)(peers)
         channel.drain()
         return result
 
@@ -113,15 +115,15 @@ def _on_workers(work: Callable[[Team], Result], workers: int, urls: list[str], c
 
 
 def fit_on_workers(run: Run, store: Store, workers: int, until: int | None) -> dict[str, Any]:
-    def work(team: Team) -> dict[str, Any] | None:
+    def work(peers: WorkerGroup) -> dict[str, Any] | None:
         wanted = run.config.data.gather
         local = None if wanted == "stream" else local_copy(store)
         source = partial(sample_with_ray, gathers=local is None and wanted != "worker")
         trainer = Trainer(
-            run, local or store, Device(run.config.train.precision, _own_device()), team, source
+            run, local or store, Device(run.config.train.precision, _own_device()), peers, source
         )
         try:
-            return trainer.fit(until, lambda: team.leads and channel.stop_requested())
+            return trainer.fit(until, lambda: peers.leads and channel.stop_requested())
         except KeyboardInterrupt:
             return None
 
@@ -134,9 +136,9 @@ def fit_on_workers(run: Run, store: Store, workers: int, until: int | None) -> d
 
 
 def predict_on_workers(evaluation: Evaluation, workers: int) -> Picks:
-    def work(team: Team) -> Picks:
+    def work(peers: WorkerGroup) -> Picks:
         device = Device(evaluation.run.config.train.precision, _own_device())
-        return evaluation.predict(evaluation.run.load_model().to(device.where), device, team)
+        return evaluation.predict(evaluation.run.load_model().to(device.where), device, peers)
 
     with runtime.ray_session(), open_channel(lambda: False) as channel:
         return _on_workers(work, workers, [evaluation.run.url, evaluation.store.url], channel)

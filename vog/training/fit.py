@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from vog.config import Config
-from vog.data.arrays import mix
+from vog.data.arrays import hashed
 from vog.data.gather import gather
 from vog.data.store import Store
 from vog.data.things import clause_texts
@@ -63,7 +63,7 @@ def solve_fit(fit: Fit, config: Config, store: Store) -> None:
 
     # Each half of the videos is judged by weights from the other, as a new video will be.
     sources, true, false = store.clip_sources[clips], [], []
-    halves = mix(sources) % 2 == 0
+    halves = hashed(sources) % 2 == 0
     if min(len(np.unique(sources[half])) for half in (halves, ~halves)) < FEWEST_CLIPS // 2:
         return
     for half in halves, ~halves:

@@ -9,18 +9,18 @@ from typing import Any
 import torch
 
 from vog import files
-from vog.data.plan import Plan
+from vog.data.plan import BatchPlan
 from vog.data.store import Store
 from vog.device import Device
 from vog.errors import UserError
 from vog.evaluation.predict import Evaluation
 from vog.run import BEST, LAST, Run
 from vog.run_format import figures_of
-from vog.team import Team
 from vog.training import checkpoint, feed
 from vog.training.fit import solve_fixed_weights
 from vog.training.journal import Journal, SilentJournal
 from vog.training.step import Stepper, learning_rate
+from vog.workers import WorkerGroup
 
 
 def _merit(result: dict[str, Any]) -> tuple[float, float]:
@@ -33,18 +33,18 @@ class Trainer:
         run: Run,
         store: Store,
         device: Device | None = None,
-        team: Team | None = None,
+        peers: WorkerGroup | None = None,
         source: feed.Source = feed.sample_here,
     ) -> None:
         self.run, self.config = run, run.config
-        self.device, self.team = device or Device(run.config.train.precision), team or Team()
+        self.device, self.peers = device or Device(run.config.train.precision), peers or WorkerGroup()
         self.model = checkpoint.initial_model(run)
-        if self.team.leads and not files.exists(run.file(LAST)):  # the first worker hands them to the others
+        if self.peers.leads and not files.exists(run.file(LAST)):  # the first worker hands them to the others
             solve_fixed_weights(self.model, run, store)
         self.model.to(self.device.where)
-        self.stepper = Stepper(self.model, self.config.train, self.device, self.team)
+        self.stepper = Stepper(self.model, self.config.train, self.device, self.peers)
         self.progress = checkpoint.restore(run, self.model, self.stepper.optimizer)
-        self.plan = Plan(self.config, store, self.team.rank, self.team.size)
+        self.plan = BatchPlan(self.config, store, self.peers.rank, self.peers.size)
         self.validation = Evaluation(run, store)
         collate = run.collator(store, static=self.stepper.uses_graphs)
         self.batches = feed.batches(self.plan, source(self.plan, self.progress.step), collate, self.device)
@@ -57,7 +57,7 @@ class Trainer:
         When `stop()` is true, save and raise KeyboardInterrupt.
         """
         settings, progress, plan = self.config.train, self.progress, self.plan
-        journal = Journal(self.run, progress.step, plan.steps) if self.team.leads else SilentJournal()
+        journal = Journal(self.run, progress.step, plan.steps) if self.peers.leads else SilentJournal()
         with closing(journal), closing(self.batches):  # type: ignore[type-var]
             self._take_up(journal)
             self._start_window()
@@ -66,8 +66,8 @@ class Trainer:
                 journal.stepped()
                 epoch = math.ceil(progress.step / plan.epoch_steps)
                 ends_epoch = progress.step == epoch * plan.epoch_steps
-                overdue = time.monotonic() - self.saved > settings.checkpoint_seconds and self.team.leads
-                stops, saves = self.team.agree([stop(), overdue])
+                overdue = time.monotonic() - self.saved > settings.checkpoint_seconds and self.peers.leads
+                stops, saves = self.peers.agree([stop(), overdue])
                 saves += ends_epoch + stops + (progress.step % (settings.checkpoint_steps or math.inf) == 0)
 
                 if saves or progress.step % settings.log_steps == 0:
@@ -78,7 +78,7 @@ class Trainer:
                     journal.validation(progress.step, epoch, result)
                 if saves:
                     self.stepper.gather_state()
-                if saves and self.team.leads:
+                if saves and self.peers.leads:
                     self.save(journal)
                 if stops and progress.step < plan.steps:
                     raise KeyboardInterrupt
@@ -93,7 +93,7 @@ class Trainer:
         progress, plan = self.progress, self.plan
         done, within = divmod(progress.step, plan.epoch_steps)
         lost = checkpoint.reconcile(self.run, progress, done)
-        self.team.total([0])  # all have looked at the files before the first worker changes them
+        self.peers.total([0])  # all have looked at the files before the first worker changes them
         if progress.step == plan.steps:
             journal.say(f"{self.run.url} has finished its {done} epochs already.")
         elif progress.step:
@@ -110,9 +110,9 @@ class Trainer:
             )
         if progress.best is None and done and not within:
             self.validate(done)
-        if self.team.leads and (lost or not progress.step):
+        if self.peers.leads and (lost or not progress.step):
             self.save(journal)  # from now on a run always has a state to resume from
-        elif self.team.leads:
+        elif self.peers.leads:
             self._describe()
 
     def step(self) -> None:
@@ -121,7 +121,7 @@ class Trainer:
         if self.device.is_idle():
             self.waited += time.perf_counter() - asked
         self.lr = learning_rate(self.config.train, self.progress.step, self.plan.steps)
-        seed = hash((self.config.seed, self.progress.step, self.team.rank)) % 2**63
+        seed = hash((self.config.seed, self.progress.step, self.peers.rank)) % 2**63
         self.losses.append(self.stepper(parts, self.lr, seed))
         self.progress.step += 1
 
@@ -131,7 +131,7 @@ class Trainer:
 
     def close_window(self) -> dict[str, float]:
         """The figures of the steps since the last call. Only here does the host wait for the device."""
-        (loss,) = self.team.total([torch.stack(self.losses).mean().item()])
+        (loss,) = self.peers.total([torch.stack(self.losses).mean().item()])
         self._check_finite(loss)
         seconds = time.perf_counter() - self.started
         figures = {
@@ -151,13 +151,13 @@ class Trainer:
             )
 
     def validate(self, epoch: int) -> dict[str, Any]:
-        picks = self.validation.predict(self.model.eval(), self.device, self.team)
+        picks = self.validation.predict(self.model.eval(), self.device, self.peers)
         self.model.train()
         thresholds = self.validation.calibrate(picks) if self.config.train.calibrate else {}
         result = self.validation.figures(picks) | {"epoch": epoch}
         if self.progress.best is None or _merit(result) >= _merit(self.progress.best):
             self.progress.best = result
-            if self.team.leads:
+            if self.peers.leads:
                 self.run.write_checkpoint(BEST, self.model.state_dict(), result | {"thresholds": thresholds})
         return result
 

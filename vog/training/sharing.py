@@ -10,12 +10,10 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from vog.data.arrays import round_up
+
 ALIGNMENT = 64  # elements, so that every weight starts where vector instructions like it
 MOMENTS = "exp_avg", "exp_avg_sq"
-
-
-def _round_up(count: int, step: int) -> int:
-    return -(-count // step) * step
 
 
 def _add_up(parts: Tensor) -> Tensor:
@@ -33,8 +31,8 @@ class SharedAdam:
         for tensor in model.state_dict().values():  # all start as the first worker does
             dist.broadcast(tensor, 0)
         self.weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-        *self.starts, end = accumulate((_round_up(w.numel(), ALIGNMENT) for w in self.weights), initial=0)
-        self.share = _round_up(end, ALIGNMENT * self.workers) // self.workers
+        *self.starts, end = accumulate((round_up(w.numel(), ALIGNMENT) for w in self.weights), initial=0)
+        self.share = round_up(end, ALIGNMENT * self.workers) // self.workers
 
         self.flat = self.weights[0].new_zeros(self.workers * self.share)
         for weight, view in zip(self.weights, self._views(self.flat), strict=True):

@@ -10,8 +10,8 @@ from vog.config import TrainConfig
 from vog.data.batch import Batch
 from vog.device import Device
 from vog.model.loss import grounding_loss
-from vog.team import Team
 from vog.training.sharing import SharedAdam
+from vog.workers import WorkerGroup
 
 
 def learning_rate(config: TrainConfig, step: int, steps: int) -> float:
@@ -26,10 +26,10 @@ def learning_rate(config: TrainConfig, step: int, steps: int) -> float:
 
 class Stepper:
     def __init__(
-        self, model: nn.Module, config: TrainConfig, device: Device, team: Team | None = None
+        self, model: nn.Module, config: TrainConfig, device: Device, peers: WorkerGroup | None = None
     ) -> None:
         self.model, self.device, self.ranking = model, device, config.ranking
-        alone = team is None or team.group is None
+        alone = peers is None or peers.group is None
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
         self.bf16 = device.trains_in_bf16(sum(weight.numel() for weight in self.weights))
         wants_graphs = config.cuda_graphs and (alone or config.worker_graphs)

@@ -7,7 +7,7 @@ import ray
 import ray.data
 
 from vog.data.gather import proposal_count
-from vog.data.plan import CHUNK_GROUPS, Plan, Rows, group_size
+from vog.data.plan import CHUNK_GROUPS, BatchPlan, Rows, group_size
 
 BLOCK_BYTES = 64 << 20
 
@@ -20,7 +20,7 @@ def _gather(rows: Rows, plan: ray.ObjectRef) -> Rows:
     return ray.get(plan).gather(rows)
 
 
-def _steps_per_block(plan: Plan, gathers: bool) -> int:
+def _steps_per_block(plan: BatchPlan, gathers: bool) -> int:
     config, layout = plan.config, plan.store.layout
     groups = CHUNK_GROUPS
     if gathers:
@@ -29,7 +29,7 @@ def _steps_per_block(plan: Plan, gathers: bool) -> int:
     return max(1, groups * plan.workers // config.train.batch)
 
 
-def sample_with_ray(plan: Plan, first_step: int, gathers: bool) -> Iterator[Rows]:
+def sample_with_ray(plan: BatchPlan, first_step: int, gathers: bool) -> Iterator[Rows]:
     """A data set per worker and epoch: Ray Train's own split would drop rows and lose their order."""
     shared, steps = ray.put(plan), _steps_per_block(plan, gathers)
     for epoch, first in plan.epochs(first_step):

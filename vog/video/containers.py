@@ -45,7 +45,7 @@ class VideoFile(Video):
         try:
             for wanted in numbers:
                 entry = int(np.searchsorted(self._entries, wanted, side="right")) - 1
-                skips = held and entry >= 0 and self._entries[entry] > held[0] + NEAR_FRAMES
+                skips: object = held and entry >= 0 and self._entries[entry] > held[0] + NEAR_FRAMES
                 if decoded is None or held is None or wanted < held[0] or skips:
                     if decoded:
                         decoded.close()
@@ -93,7 +93,7 @@ class VideoFile(Video):
     def _seek(self, stream: av.VideoStream, place: int) -> Iterator[tuple[int, av.Packet]] | None:
         """Packets from `place` or earlier, if the seek lands on one that is known to be there."""
         with suppress(av.FFmpegError):
-            stream.container.seek(self._keys[place], stream=stream)  # type: ignore[union-attr]
+            stream.container.seek(self._keys[place], stream=stream)  # type: ignore[attr-defined]
             packets = demux(stream)
             for packet in islice(packets, place + 1):
                 if (found := self._landmarks.get((packet.pos or 0, packet.size))) is not None:

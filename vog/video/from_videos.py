@@ -63,7 +63,7 @@ def sample_videos(
         by_video[clip.video].append(clip)
     task = ray.remote(sample_clips)
     started = [task.remote(clips, frames) for clips in by_video.values()]
-    parts = map(ray.get, progress.bar(started, desc="Reading", unit="video", delay=2))
+    parts: Iterator[Any] = map(ray.get, progress.bar(started, desc="Reading", unit="video", delay=2))
     results = {name: clip for part in parts for name, clip in part.items()}
     sampled = {name: one for name, one in results.items() if isinstance(one, SampledClip)}
     refuse_leaks([(clip.id, clip.split, sampled[clip.id].key) for clip in annotated if clip.id in sampled])
@@ -86,7 +86,8 @@ def layout_for(out: files.Location, **named: Any) -> Layout:
     models = {name: os.fspath(named.pop(name)) for name in ("detector", "encoder") if name in named}
     if (stored := stored_layout(out)) and stored.extractor.get("name") == OPEN_VOCABULARY:
         return dataclasses.replace(stored, extractor=with_models(stored.extractor, **models), **named)
-    return describe(**{"frames": FRAMES} | named | models)
+    named = {"frames": FRAMES} | named | models
+    return describe(**named)
 
 
 def from_videos(

@@ -31,7 +31,7 @@ def open_stream(url: str) -> Iterator[av.VideoStream]:
             with av.open(file, "r", container_options=options) as container:
                 yield _picture_track(url, container.streams.video)
         except av.FFmpegError as error:
-            raise unreadable(url, error.strerror) from error
+            raise unreadable(url, str(error.strerror)) from error
 
 
 def _picture_track(url: str, streams: Iterable[av.VideoStream]) -> av.VideoStream:
@@ -47,7 +47,7 @@ def _picture_track(url: str, streams: Iterable[av.VideoStream]) -> av.VideoStrea
 
 
 def demux(stream: av.VideoStream) -> Iterator[av.Packet]:
-    return (packet for packet in stream.container.demux(stream) if packet.size)  # type: ignore[union-attr]
+    return (packet for packet in stream.container.demux(stream) if packet.size)  # type: ignore[attr-defined]
 
 
 def decode(stream: av.VideoStream, packets: Iterable[tuple[int, av.Packet]]) -> Iterator[av.VideoFrame]:

@@ -141,7 +141,7 @@ def _listed(url: str) -> list[str]:
     for number, line in enumerate(documents.read_text(url).splitlines(), 1):
         if (line := line.strip("\ufeff").strip()) and not line.startswith("#"):
             quoted = re.fullmatch(r"""(["'])(.+?)\1\s*(#.*)?""", line)
-            with documents.blaming(f"{url}, line {number}"):
+            with documents.errors_at(f"{url}, line {number}"):
                 path = resolve(quoted[2] if quoted else line, url)
                 if not quoted and " #" in line.expandtabs() and not files.exists(path):  # "take #2.mp4"
                     path = resolve(re.split(r"\s#(?!\S*\.\w+(?:\s|$))", line)[0], url)

@@ -33,7 +33,7 @@ def train_parser(captions: list[Parse], prose: list[Parse], out: Path) -> dict[s
     parser, rng = _untrained(real), random.Random(0)
     optimizer = torch.optim.AdamW(parser.parameters(), betas=(0.9, 0.95), weight_decay=0.03, fused=True)
     has_bf16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    started, fixed, losses = time.process_time(), [_example(parser, parse) for parse in real], []
+    started, fixed, losses = time.process_time(), [_example(parser, parse) for parse in real], list[float]()
     for epoch in (bar := progress.bar(range(EPOCHS), desc="parser", unit="epoch")):
         made = (variations.make() for _ in range(VARIATIONS))
         examples = fixed + [_example(parser, parse) for parse in made if len(parse.words) <= LONGEST]

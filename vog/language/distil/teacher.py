@@ -27,7 +27,7 @@ def choose(sentences: Iterable[Sequence[str]], budget: int) -> list[Words]:
     """Sentences of `budget` words in all. Captions repeat themselves, so each must bring something new."""
     shuffled = sorted({tuple(words) for words in sentences if 1 < len(words) <= LONGEST})
     random.Random(0).shuffle(shuffled)
-    chosen, seen = [], set()
+    chosen, seen = [], set[tuple[str, str]]()
     for words in shuffled:
         pairs = set(pairwise(word.lower() for word in words))
         if len(pairs - seen) >= NOVELTY * len(pairs) and (budget := budget - len(words)) >= 0:

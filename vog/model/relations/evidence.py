@@ -66,13 +66,9 @@ def find_candidates(batch: ThingBatch, most: int) -> Candidates:
     chosen = priors.topk(min(most, proposals)).indices
     own = torch.arange(len(query), device=query.device)[:, None, None]
     frame = torch.arange(frames, device=query.device)[:, None]
-    return Candidates(
-        priors,
-        chosen,
-        *(x[query[own], frame, chosen] for x in (valid, boxes, features)),
-        *(x[own, frame, chosen] for x in (detected, likeness)),
-        in_scene,
-    )
+    real, boxes, features = (x[query[own], frame, chosen] for x in (valid, boxes, features))
+    detected, likeness = detected[own, frame, chosen], likeness[own, frame, chosen]
+    return Candidates(priors, chosen, real, boxes, features, detected, likeness, in_scene)
 
 
 def clues(found: Candidates, aspects: Tensor) -> Tensor:

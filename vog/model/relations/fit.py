@@ -30,7 +30,7 @@ class Fit(nn.Module):
         self.adapter = _fixed(torch.zeros(width, width))  # from a frame to what is said of such frames
         self.sentences = _fixed(torch.zeros(max(bank, 1), width))
         self.log_shares = _fixed(torch.zeros(max(bank, 1)))
-        self.mix = _fixed(torch.tensor(UNCALIBRATED))
+        self.coefficients = _fixed(torch.tensor(UNCALIBRATED))
 
     def terms(self, segments: Tensor, texts: Tensor, lengths: Tensor) -> Tensor:
         """[B, G, 16] for frames [B, G, S]. Unit `texts` [B, 2, S] are each clause and its sentence."""
@@ -46,7 +46,7 @@ class Fit(nn.Module):
     def forward(self, segments: Tensor, texts: Tensor, lengths: Tensor) -> Tensor:
         """Logits [B, G]. A phrase with no verb, whose length is 0, claims no more than its things do."""
         with torch.autocast(segments.device.type, enabled=False):  # bf16 is too coarse for these cosines
-            logits = self.terms(segments, texts, lengths) @ self.mix
+            logits = self.terms(segments, texts, lengths) @ self.coefficients
         return torch.where(lengths[:, None] > 0, logits + ASKED, -ABSENT)
 
     def adapt(self, segments: Tensor, sentences: Tensor) -> None:
@@ -62,12 +62,14 @@ class Fit(nn.Module):
 
     def calibrate(self, true: Tensor, false: Tensor) -> None:
         """Logistic regression on the `terms` [cases, 16] of true and of false clauses, at even odds."""
-        terms, mix = torch.cat([true, -false]).double(), torch.zeros_like(self.mix).double()
+        terms, coefficients = torch.cat([true, -false]).double(), torch.zeros_like(self.coefficients).double()
         shares = torch.cat([torch.full([len(part)], 1 / len(part)) for part in (true, false)]).double()
         # The pull keeps a small store near the encoder's own scale.
-        pull, start = 1 / len(true), mix.new_tensor(UNCALIBRATED)
+        pull, start = 1 / len(true), coefficients.new_tensor(UNCALIBRATED)
         for _ in range(25):  # Newton's method
-            wrong = (-terms @ mix).sigmoid()
-            curvature = terms.T * (shares * wrong * (1 - wrong)) @ terms + pull * torch.eye(len(mix))
-            mix += torch.linalg.solve(curvature, terms.T @ (shares * wrong) - pull * (mix - start))
-        self.mix.copy_(mix)
+            wrong = (-terms @ coefficients).sigmoid()
+            curvature = terms.T * (shares * wrong * (1 - wrong)) @ terms + pull * torch.eye(len(coefficients))
+            coefficients += torch.linalg.solve(
+                curvature, terms.T @ (shares * wrong) - pull * (coefficients - start)
+            )
+        self.coefficients.copy_(coefficients)

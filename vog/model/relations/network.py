@@ -30,7 +30,7 @@ def _scaled(texts: Tensor) -> Tensor:
     return texts.float() * texts.shape[-1] ** 0.5
 
 
-class Verdicts(NamedTuple):
+class ThingLogits(NamedTuple):
     alone: Tensor  # [T, G, M] logits of each candidate by itself
     together: Tensor  # [T, G, M] and after the layers
     present: Tensor  # [T, G] the log of how much likelier the frame is if the thing is in it
@@ -56,11 +56,8 @@ class Layer(nn.Module):
         width, frames, most = x.shape[-1], *x.shape[1:3]
         wanted, gate, shift = self.relation(relations).split([self.heads * PLACES, width, width], -1)
         q, k, v = self.qkv(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(3, 0, 1, 4, 2, 5)
-        q, k, v = (
-            q.index_select(0, first),
-            k.index_select(0, second),
-            v.index_select(0, second),
-        )  # [N, G, H, M, w]
+        q = q.index_select(0, first)  # [N, G, H, M, W / H]
+        k, v = k.index_select(0, second), v.index_select(0, second)
         # The relative position encoding (paper eq. 5), which here depends on the words that join the pair.
         bias = wanted.unflatten(1, (self.heads, -1)) @ places.flatten(1, 3).mT
         bias = bias.unflatten(2, (frames, most, most)).transpose(1, 2)
@@ -86,16 +83,16 @@ class Network(nn.Module):
         self.region = nn.Linear(look_width + phrase_width, 2 * width)
         self.text = nn.Linear(2 * (phrase_width + look_width), 2 * width)
         self.traits, self.clues = nn.Linear(TRAITS, width), nn.Linear(CLUES, 2 * width)
-        self.mix = nn.Sequential(nn.LayerNorm(width), _mlp(width, 2 * width, width))
+        self.combine = nn.Sequential(nn.LayerNorm(width), _mlp(width, 2 * width, width))
         self.kinds, self.link = nn.Embedding(KINDS, 2 * width), nn.Linear(phrase_width, width)
         self.relation = _mlp(3 * width, width, width)
         self.places = nn.Linear(GEOMETRY, PLACES)
         self.layers = nn.ModuleList(Layer(width, config.heads) for _ in range(config.layers))
-        self.verdict = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 1))
+        self.classifier = nn.Sequential(nn.LayerNorm(width), logit := nn.Linear(width, 1))
         self.presence = _mlp(width + 6, width, 1)
-        nn.init.zeros_(self.verdict[1].weight)  # so training starts from the detector's own score
+        nn.init.zeros_(logit.weight)  # so training starts from the detector's own score
 
-    def forward(self, batch: ThingBatch, found: Candidates) -> Verdicts:
+    def forward(self, batch: ThingBatch, found: Candidates) -> ThingLogits:
         aspects = batch.aspects[batch.owners[0]].repeat_interleave(batch.valid.shape[2], 1)
         texts = torch.cat([_scaled(batch.named).flatten(1), _scaled(batch.described).flatten(1)], 1)
         things, sought = self.text(self.drop(texts)).chunk(2, -1)  # [T, W]
@@ -105,7 +102,7 @@ class Network(nn.Module):
         x = (
             hints + 0.3 * regions + things[:, None, None] + (weighed + offered) * sought[:, None, None]
         ).float()
-        x = x + self.mix(x)
+        x = x + self.combine(x)
 
         x1, y1, x2, y2 = found.boxes.unbind(-1)
         towards = torch.stack([x1 + x2 - 1, y1 + y2 - 1, -(x1 + x2 - 1).abs()], -1) / 2
@@ -113,13 +110,12 @@ class Network(nn.Module):
         start = found.prior + told - told.masked_fill(~found.real, -SIDE).amax(-1, keepdim=True)
 
         def judge(x: Tensor) -> Tensor:
-            return torch.where(found.real, start + 3 * self.verdict(x)[..., 0].float(), ABSENT)
+            return torch.where(found.real, start + 3 * self.classifier(x)[..., 0].float(), ABSENT)
 
         heard = batch.pairs[2] < KINDS if self.config.across else batch.pairs[2] == ITSELF
         first, second, kind = pairs = batch.pairs[:, heard]
-        kinds, turn = self.kinds(kind).chunk(
-            2, -1
-        )  # "in" means one thing from the man and another from the hat
+        # "in" means one thing from the man and another from the hat.
+        kinds, turn = self.kinds(kind).chunk(2, -1)
         links = kinds + turn * self.link(self.drop(_scaled(batch.links[heard])))
         relations = self.relation(torch.cat([things[first], things[second], links], -1))
         offsets = geometry(found.boxes[first], found.boxes[second]).to(things.dtype)
@@ -129,7 +125,7 @@ class Network(nn.Module):
         for layer in self.layers:
             x = layer(x, logits.log_softmax(-1), pairs, relations, offsets, places)
             logits = judge(x)
-        return Verdicts(alone, logits, present)
+        return ThingLogits(alone, logits, present)
 
     def _presence(self, batch: ThingBatch, found: Candidates, x: Tensor, logits: Tensor) -> Tensor:
         """Judged before the layers, so that one thing cannot vouch for another."""

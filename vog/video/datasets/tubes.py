@@ -46,7 +46,7 @@ def tube_records(tubes: Iterator[Tube]) -> Iterator[tuple[str, Record]]:
     with ThreadPoolExecutor() as pool, progress.bar(desc="Importing", unit="sentence", delay=2) as bar:
         while batch := list(islice(tubes, _BATCH)):
             for tube in batch:
-                with documents.blaming(tube.where):
+                with documents.errors_at(tube.where):
                     check_sentence(tube.sentence)
             videos = list(dict.fromkeys(tube.clip["video"] for tube in batch))
             edges = dict(zip(videos, pool.map(_edges, videos), strict=True))

@@ -27,7 +27,7 @@ Records = list[tuple[str, Record]]  # each with its file and place
 
 def named_records(line: Record, listed_in: str) -> Records:
     """The records of the file that a line of annotations names. The line's other keys hold for them all."""
-    given = documents.typed_by_hand(line, {}, listed_in)
+    given = documents.tidied_record(line, {}, listed_in)
     url = resolve(str(given.pop(FILE_KEY)), listed_in)
     if given.pop("boxes", None):
         raise UserError(f"give only one of boxes and {FILE_KEY}.")
@@ -45,7 +45,7 @@ def tool_records(url: str, given: Record) -> Records | None:
     def aspect_of(named: str | None) -> float:
         if "video" in _lacks(facts := {"video": named} | given):
             raise _lacking(url, _lacks(facts), url)
-        video = open_video(resolve(facts["video"], url))
+        video = open_video(resolve(str(facts["video"]), url))
         return video.width / video.height
 
     if (found := read_tool_file(url, aspect_of)) is None:

@@ -1,6 +1,6 @@
-"""Whether each role is right, and in which clip it was grounded: by the paper's text and by its code.
+"""Whether each role is right, and in which clip it was grounded, by the paper's text.
 
-Both judges take thresholds [T, 1] and return a credit [T, R] and a code [T, R] for each role. A query is
+A judge takes thresholds [T, 1] and returns a credit [T, R] and a code [T, R] for each role. A query is
 consistent if its roles' codes agree, and in the right video if they equal the target's slot.
 """
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vog.data.arrays import expand, mix
+from vog.data.arrays import expand, hashed
 from vog.data.boxes import iou
 from vog.evaluation.picks import Picks, groundable
 
@@ -32,7 +32,7 @@ class Evidence:
         self.place = roles - store.roles.offsets[picks.queries[self.owner]]  # [R] within its query
         self.target = picks.target[self.owner]
         self.rows = np.arange(len(roles))
-        self.slots = np.argsort(mix(roles[:, None], picks.clips[self.owner]), kind="stable")  # [R, C]
+        self.slots = np.argsort(hashed(roles[:, None], picks.clips[self.owner]), kind="stable")  # [R, C]
         self.scores = picks.scores[self.rows[:, None], self.slots]  # [R, C, F]
         self.is_target = self.slots == self.target[:, None]  # [R, C]
         self.own = picks.scores[self.rows, self.target]  # [R, F] the target clip's scores
@@ -48,7 +48,7 @@ class Evidence:
 
     def chosen(self, clip_scores: np.ndarray) -> np.ndarray:
         """[R] the slot that SEP chooses for each role's query."""
-        slots = np.argsort(mix(self.picks.queries[:, None], self.picks.clips), kind="stable")
+        slots = np.argsort(hashed(self.picks.queries[:, None], self.picks.clips), kind="stable")
         best = np.take_along_axis(clip_scores, slots, 1).argmax(1)
         return slots[self.owner, best[self.owner]]
 
@@ -73,39 +73,3 @@ def paper(e: Evidence, strategy: str, thresholds: np.ndarray) -> tuple[np.ndarra
         best, target_wins = e.frame_winners()
         alarm = np.where(target_wins, -np.inf, best).max(1)
     return share * (alarm <= thresholds), np.where(e.scores.max((1, 2)) > thresholds, e.best_slot, NOWHERE)
-
-
-def released(e: Evidence, strategy: str, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    hits = np.where(e.overlap > IOU, e.own, -np.inf)
-    if strategy == "spat":
-        best, target_wins = e.frame_winners()
-        weakest = np.where(e.annotated, np.where(target_wins, hits, -np.inf), np.inf).min(1)
-        alarm = np.where(e.annotated | target_wins, -np.inf, best).max(1)
-        right = (weakest > thresholds) & (alarm <= thresholds)
-        # Their code takes a negated frame number for the clip of a role that failed.
-        elsewhere = np.where(e.annotated, -1, np.maximum(best, 0)).argmax(1)
-        return right, np.where(right, e.target, np.where(e.annotated.all(1), -5, -elsewhere))
-    hit = hits.max(1) > thresholds
-    if strategy == "temp":
-        rival = _loudest_rival(e, thresholds)
-        right = hit & (rival == NOWHERE)
-        return right, np.where(right, e.target, rival)
-    chosen = e.chosen(e.picks.released_clip_scores)
-    return hit & (chosen == e.target), np.broadcast_to(chosen, hit.shape)
-
-
-def _loudest_rival(e: Evidence, thresholds: np.ndarray) -> np.ndarray:
-    """[T, R] the distractor with the highest score in the first of its own annotated frames that fires."""
-    clips = e.picks.clips[e.owner[:, None], e.slots]
-    role, slot = np.nonzero(~e.is_target & (clips >= 0))
-    rival, box = expand(e.store.annotations.offsets, clips[role, slot])
-    unlisted = np.iinfo(np.int64).max
-    listed_at = np.full(e.scores.shape, unlisted)
-    np.minimum.at(listed_at, (role[rival], slot[rival], e.store.annotations.frames[box]), box)
-    in_order = np.take_along_axis(np.where(listed_at < unlisted, e.scores, -np.inf), listed_at.argsort(), 2)
-
-    first = np.full((len(thresholds), *clips.shape), -np.inf, np.float32)  # [T, R, C]
-    for frame in np.ascontiguousarray(np.moveaxis(in_order, 2, 0))[::-1]:
-        np.copyto(first, frame, where=frame > thresholds[..., None])
-    fires = in_order.max((1, 2)) > thresholds
-    return np.where(fires, e.slots[e.rows, first.argmax(2)], NOWHERE)

@@ -1,4 +1,4 @@
-"""The processes that share a training run or an evaluation. Alone, a process is a team of one."""
+"""The processes that share a training run or an evaluation. Alone, a process is a group of one."""
 
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 
 
 @dataclass
-class Team:
+class WorkerGroup:
     rank: int = 0
     size: int = 1
     group: Any = None
