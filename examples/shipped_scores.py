@@ -3,21 +3,25 @@
 python examples/shipped_scores.py photos FLICKR_FOLDER          val.jsonl, laid out as for examples/shipped.py
 python examples/shipped_scores.py reels JHMDB_FOLDER            test clips of split 1, joined end to end
 python examples/shipped_scores.py fades JHMDB_FOLDER            the same, joined by cross-fades
+python examples/shipped_scores.py search JHMDB_FOLDER           the same clips, indexed under other names
 python examples/shipped_scores.py agents FOLDER                 cases.jsonl: `video`, `sentence`, `agent`
 """
 
 import json
 import random
+import shutil
 import sys
 from collections import defaultdict
 from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import jhmdb
 import numpy as np
 
-from vog import VideoGrounder
+from vog import Index, VideoGrounder
 from vog.benchmarks.metrics import phrase_hit, tube_overlap, tube_scores
+from vog.index.build import make_index
 from vog.video.sources import open_video
 
 FPS, FADE_FRAMES, REELS = 30, 8, 6
@@ -118,6 +122,26 @@ def reels(grounder: VideoGrounder, folder: Path, clips: list[dict], fade: int, c
     return tube_scores(overlaps) | percents(outcomes)
 
 
+def first_hits(index: Index, clips: list[dict]) -> dict[str, list]:
+    """A sentence with no hit counts as wrong. Each video is named after its place among the `clips`."""
+    outcomes = defaultdict(list)
+    for clip in clips:
+        hits = index.search(clip["sentence"], top=1)
+        outcomes["any hit"].append(bool(hits))
+        outcomes["first hit"].append(
+            any(clips[int(Path(x.video).stem)]["action"] == clip["action"] for x in hits)
+        )
+    return outcomes
+
+
+def search(folder: Path, clips: list[dict]) -> dict[str, list]:
+    with TemporaryDirectory() as videos, TemporaryDirectory() as index:
+        for number, clip in enumerate(clips):
+            shutil.copyfile(folder / clip["video"], f"{videos}/{number}.mp4")
+        make_index(videos, index)
+        return first_hits(Index(index), clips)
+
+
 def agents(grounder: VideoGrounder, folder: Path) -> dict[str, list]:
     """Whether the agent's track lies on the stated side of the patient's."""
     right = []
@@ -139,4 +163,7 @@ if __name__ == "__main__":
         print(percents(agents(grounder, folder)))
     else:
         tested = [clip for clip in read(folder / "annotations.jsonl") if clip["splits"][0] == "test"]
-        print(reels(grounder, folder, tested, FADE_FRAMES * (measure == "fades")))
+        fade = FADE_FRAMES * (measure == "fades")
+        print(
+            percents(search(folder, tested)) if measure == "search" else reels(grounder, folder, tested, fade)
+        )

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vog.ground.grounder import VideoGrounder
     from vog.ground.result import Result
+    from vog.index.search import Index
 
-__all__ = ["Result", "VideoGrounder"]
-_HOMES = {"Result": "vog.ground.result", "VideoGrounder": "vog.ground.grounder"}
+__all__ = ["Index", "Result", "VideoGrounder"]
+_HOMES = {"Index": "vog.index.search", "Result": "vog.ground.result", "VideoGrounder": "vog.ground.grounder"}
 
 
 def __getattr__(name: str) -> Any:

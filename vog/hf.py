@@ -75,7 +75,7 @@ class Hub(AbstractFileSystem):
             repository, inner = _locate(path)
             if inner in repository.folders:
                 return {"name": path, "type": "directory", "size": 0}
-        folder, _, name = inner.rpartition("/")
+        folder, _slash, name = inner.rpartition("/")
         if name not in repository.folders.get(folder, {}):
             raise FileNotFoundError(path)
         return {"name": path, "type": "file", "size": repository.folders[folder][name]}

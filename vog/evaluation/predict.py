@@ -82,7 +82,7 @@ class Evaluation:
 
     @torch.no_grad()
     def predict(self, model: torch.nn.Module, device: Device, peers: WorkerGroup | None = None) -> Picks:
-        """The workers share out whole batches, so their number changes nothing and each query is scored once."""
+        """Workers share out whole batches, so their number changes nothing."""
         store, config, peers = self.store, self.run.config, peers or WorkerGroup()
         collate, conventions = self.run.collator(store, self.strategy), self.run.conventions
         per_group = (

@@ -11,6 +11,7 @@ from vog.errors import UserError
 from vog.export import check_formats
 from vog.ground.grounder import VideoGrounder
 from vog.ground.saving import SUMMARY, drafting, save, write
+from vog.run import locate
 from vog.video.decode import BadVideo
 from vog.video.sources import list_videos, open_video
 
@@ -45,7 +46,7 @@ def ground(
     """`videos` is a video, a folder of them or a .txt list of them; `settings` are VideoGrounder's."""
     videos, out, export = files.absolute(videos), files.absolute(out), check_formats(export)
     if settings.get("model"):
-        settings["model"] = files.absolute(settings["model"])
+        settings["model"] = locate(settings["model"])
     if (listed := list_videos(videos)) is None:
         video, grounder = open_video(videos), VideoGrounder(**settings)
         question, span = grounder.ask(sentences), video.span(start, end)
