@@ -132,7 +132,7 @@ class Variations:
             left = tuple(child for child in node.left if child.relation == "compound")
             right = tuple(child for child in node.right if child.relation in (*COMPLEMENTS, "prep", "advmod"))
             verb = Node(word.lemma, "VB", "ROOT", left, right)
-            keep("transitive" if word.child("dobj") else "intransitive", verb)
+            keep("transitive" if any(child.relation == "dobj" for child in right) else "intransitive", verb)
             if left and not word.child("dobj") and word.tag == "VBG":
                 keep("pastime", verb)  # "rock climbing"
 
