@@ -163,6 +163,27 @@ def test_going_on_from_a_run_keeps_its_calibration(run, store, tmp_path):
     assert not torch.equal(after.network.text.weight, before.network.text.weight)
 
 
+def test_corrections_need_no_val_split_and_say_what_they_were_scored_on(run, store, tmp_path):
+    clips = [Clip(f"c{n}", f"c{n}", 100, 100) for n in range(3)]
+    writer, queries = StoreWriter(tmp_path / "few", LAYOUT), store.all_queries()[:3]
+    writer.write_shard(
+        (clip.id, "key", photo(np.random.default_rng(n), n)[0]) for n, clip in enumerate(clips)
+    )
+    few = writer.finish(
+        clips,
+        queries,
+        {clip.id: "key" for clip in clips},
+        embeddings=store.embeddings(),
+        tables={graphs.TABLE: store.table(graphs.TABLE)[:3]},
+    )
+    config = load_config("corrections", [*SMALL, "train.epochs=3"])
+    with pytest.raises(UserError, match="Add a val split"):
+        train(config, few, tmp_path / "run")
+    result = train(config, few, tmp_path / "run", init_from=run.url)
+    assert (result["split"], result["epoch"]) == ("train", 3) and "training clips" in result["remarks"][0]
+    assert "were trained on" in (tmp_path / "run/README.md").read_text()
+
+
 def test_features_without_looks_are_refused(tmp_path):
     with pytest.raises(UserError, match="needs each region's look"):
         train(load_config("shipped"), random_store(tmp_path / "store"), tmp_path / "run")

@@ -41,7 +41,7 @@ def threshold_of(run: Run, strategy: str, proposals: int) -> tuple[float, str | 
 def require_held_out(run: Run, store: Store, split: str, queries: np.ndarray) -> list[str]:
     """Refuse to score as held out what the run trained on. Returns what else a reader has to know."""
     if split == "train":
-        return []
+        return ["These are training clips, so the figures say little about any others."]
     if (trained := run.seen_clips("train", store, queries)) is None:
         return ["The run is of format 1 and its store is gone, so it may have trained on these clips."]
     if trained:

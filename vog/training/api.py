@@ -44,7 +44,7 @@ def train(
     trackers.require(config.train.trackers)
     store = data if isinstance(data, Store) else Store(data)
     check_plan(config, store, workers or 1)
-    if not len(store.rows("val")):
+    if not len(store.rows("val")) and not init_from:  # a few corrected clips have none to spare
         raise UserError(
             f"{store.url} has no val query with a box to choose a checkpoint by. Add a val split."
         )

@@ -5,10 +5,10 @@ from typing import Any
 import yaml
 
 from vog import files
+from vog.evaluation.wording import TITLES
 from vog.run import BEST, LAST, Run
 
 CARD = "README.md"
-TITLES = {"acc": "Acc", "sacc": "SAcc", "cons": "Cons", "vacc": "VAcc"}
 
 
 def write_card(run: Run, result: dict[str, Any]) -> None:
@@ -42,8 +42,9 @@ def _card(run: Run, result: dict[str, Any]) -> str:
         f"`{run.store_id}`. It reads only features from {features}.",
         "## Validation",
         f"In percent, as the paper's text defines them, on {result['queries']:,} queries under "
-        f"{result['strategy'].upper()}, in groups of up to {result['clips']} clips. These queries chose the "
-        "checkpoint, so expect less on a test set or on other kinds of video.",
+        f"{result['strategy'].upper()}, in groups of up to {result['clips']} clips. These queries "
+        f"{'were trained on' if result['split'] == 'train' else 'chose the checkpoint'}, so expect less on a "
+        "test set or on other kinds of video.",
         "\n".join(f"| {' | '.join(row)} |" for row in table),
     ]
     return "\n\n".join(paragraphs) + "\n"

@@ -45,7 +45,7 @@ class Trainer:
         self.stepper = Stepper(self.model, self.config.train, self.device, self.peers)
         self.progress = checkpoint.restore(run, self.model, self.stepper.optimizer)
         self.plan = BatchPlan(self.config, store, self.peers.rank, self.peers.size)
-        self.validation = Evaluation(run, store)
+        self.validation = Evaluation(run, store, "val" if len(store.rows("val")) else "train")
         collate = run.collator(store, static=self.stepper.uses_graphs)
         self.batches = feed.batches(self.plan, source(self.plan, self.progress.step), collate, self.device)
         self.saved = time.monotonic()
@@ -155,7 +155,8 @@ class Trainer:
         self.model.train()
         thresholds = self.validation.calibrate(picks) if self.config.train.calibrate else {}
         result = self.validation.figures(picks) | {"epoch": epoch}
-        if self.progress.best is None or _merit(result) >= _merit(self.progress.best):
+        is_held_out = self.validation.split != "train"  # if not, it cannot choose, and the last epoch stays
+        if self.progress.best is None or not is_held_out or _merit(result) >= _merit(self.progress.best):
             self.progress.best = result
             if self.peers.leads:
                 self.run.write_checkpoint(BEST, self.model.state_dict(), result | {"thresholds": thresholds})
