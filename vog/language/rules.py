@@ -76,8 +76,12 @@ def subject_of(verb: Word) -> Word | None:
         return None  # "the aim is to jump"
     if relation == "pcomp" and head.lower in ("for", "from") and head.head.child("dobj"):
         return head.head.child("dobj")  # "stops the dog from jumping"
-    if relation in ("conj", "xcomp", "advcl", "pcomp", "prep", "acomp", "ccomp", "dep"):
+    if relation == "pcomp" and head.lower not in lexicon.TIME_PREPOSITIONS | {"by", "without"}:
+        return None  # "talks about jumping"
+    if relation in ("conj", "xcomp", "advcl", "pcomp", "prep", "acomp", "dep"):
         subject = None if head.is_noun and relation != "conj" else subject_of(head)
+        if subject is not None and subject.index > verb.index and verb.tag not in ("VBG", "VBN"):
+            return None  # "look, he jumps"
         if subject is not None and relation != "conj" and head.lemma == "be" and subject.lower == "it":
             return None  # "it is easy to clean"
         return subject
