@@ -21,7 +21,7 @@ from vog.run import BEST, SHIPPED, Run
 from vog.training.api import train
 from vog.video.from_videos import from_videos
 
-PHOTOS = 3400  # what one core extracts in half an hour
+PHOTOS = 2400  # what one core extracts in under an hour
 VALIDATION_PERCENT = 6
 
 
