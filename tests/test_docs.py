@@ -7,9 +7,10 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import layouts
 import pytest
 from factories import random_store
-from films import counting, film, needs_models
+from films import film, needs_models
 from modelling import TINY, tiny
 
 from vog import files
@@ -17,13 +18,14 @@ from vog.cli import build_parser, main
 from vog.recipes import dotted
 from vog.sweep.plan import make_plan
 from vog.training.api import train
+from vog.video.sources import open_video
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-SMALL = [f"{key}={value}" for key, value in dotted(TINY).items()] + ["train.epochs=1"]
+SMALL = [f"{key}={value}" for key, value in dotted(TINY).items()]
 # These take minutes, or need a corpus. Their own tests run them, and here they are only parsed.
 ELSEWHERE = ("demo", "bench", "roles train", "roles score", "data build-asrl")
-WITH_MODELS = ("README.md", "ground.md", "videos.md")
+WITH_MODELS = ("README.md", "ground.md", "search.md", "videos.md", "labels.md", "benchmarks.md")
 
 
 def commands(text):
@@ -31,15 +33,8 @@ def commands(text):
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def stand_ins():
-    keys = ROOT / "tests/asrl/keys/end_to_end"
-    with tarfile.open(keys / "release.tar.gz") as archive:
-        archive.extractall(".", filter="data")
-    Path("release").rename("asrl")
-    shutil.copy(keys / "spat_vog.pth", ".")
-    film("clip.mp4", counting(3))
-    line = {"id": "a", "video": "clip.mp4", "split": "train", "sentence": "A man throws a ball."}
-    Path("annotations.jsonl").write_text(json.dumps(line))
+def python(text):
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
 
 
 def store_at(path):
@@ -55,53 +50,78 @@ def run_at(path, data):
 
 def run_command(words):
     args, name = build_parser().parse_args(words), " ".join(words)
-    if name.startswith(ELSEWHERE) or re.search("jhmdb|--model|--start|videos/|asrl.*--proposals p100", name):
+    if name.startswith(ELSEWHERE) or re.search("jhmdb|asrl.*--proposals p100", name):
         return
-    if words[0] == "sweep":
+    if words[0] == "sweep":  # planned, but not trained
         stores = {name: store_at(path) for name, _, path in (word.rpartition("=") for word in args.data)}
         assert make_plan(args.file, stores, args.out, args.overrides, args.finish_with, args.seeds).cells
         return
-    if data := getattr(args, "data", None):
+    if data := getattr(args, "data", None) or getattr(args, "store", None):
         store_at(data)
-    if run := getattr(args, "run", None) or getattr(args, "init_from", None):
-        run_at(run, data or "stores/any")
+    for run in filter(None, [getattr(args, "run", None), getattr(args, "init_from", None)]):
+        if run != "shipped":
+            run_at(run, data or "stores/any")
     for run in getattr(args, "runs", ()):
         run_at(run, "stores/any")
     if "--workers" in words:
         del words[words.index("--workers") : words.index("--workers") + 2]
     smaller = {
-        "train": SMALL,
-        "ground": ["--frames=1"],
+        "train": ["train.epochs=1", *SMALL * (getattr(args, "init_from", None) != "shipped")],
         "synth": ["--clips=20"],
         "from-videos": ["--frames=1"],
     }
     main([*words, *smaller.get(words[1] if words[0] == "data" else words[0], [])])
-    if "from-videos" in words:  # one blank clip is nothing to train on
-        shutil.rmtree(args.out)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(name, marks=[needs_models] * (name in WITH_MODELS))
+def pages(having, with_models):
+    return [
+        name
         for name, path in PAGES.items()
-        if commands(path.read_text())
-    ],
-)
-def test_the_commands_of_a_page(page, ray_cluster, tmp_path, monkeypatch):
+        if having(path.read_text()) and (name in WITH_MODELS) == with_models
+    ]
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    stand_ins()
+    keys = ROOT / "tests/asrl/keys/end_to_end"
+    with tarfile.open(keys / "release.tar.gz") as archive:
+        archive.extractall(".", filter="data")
+    Path("release").rename("asrl")
+    shutil.copy(keys / "spat_vog.pth", ".")
+    shutil.copytree(ROOT / "examples/custom", "examples/custom")
+
+
+@pytest.mark.parametrize("page", pages(commands, with_models=False))
+def test_the_commands_of_a_page(page, ray_cluster, folder):
     for words in commands(PAGES[page].read_text()):
         run_command(words)
 
 
-@pytest.mark.parametrize("page", ["training.md", "metrics.md", "sampling.md"])
-def test_the_python_of_a_page(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.parametrize("page", pages(python, with_models=False))
+def test_the_python_of_a_page(page, folder):
     store_at("stores/asrl")
     run_at("runs/spat", "data/shapes")
-    (code,) = re.findall(r"```python\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
-    exec(code, {})
+    for code in python(PAGES[page].read_text()):
+        exec(code, {})
+
+
+@needs_models
+@pytest.mark.parametrize("page", WITH_MODELS)
+def test_a_page_that_needs_the_networks(page, test_data, ray_cluster, folder):
+    [men] = open_video(test_data / "data/clips/arm_wrestling.mp4").read([80])
+    text = PAGES[page].read_text()
+    film("clip.mp4", [men] * 2, [0, 70 if "--start" in text else 0.1])
+    Path("videos").mkdir()
+    film("videos/a.mp4", [men])
+    box = {"phrase": "a man", "frame": 0, "box": [10, 10, 160, 240]}
+    line = {"id": "a", "video": "clip.mp4", "split": "train", "sentence": "A man throws a ball."}
+    Path("annotations.jsonl").write_text(json.dumps(line | {"boxes": [box]}))
+    layouts.hcstvg(Path("downloads/hcstvg"), 1)
+    for words in commands(text):
+        run_command(words)
+    for code in python(text):
+        exec(code, {})
 
 
 def test_each_commands_help_has_an_example_of_it():
