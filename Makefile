@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 # torch's build: cpu, cu126 (NVIDIA's driver 525 or later) or cu130 (580 or later). Empty is PyPI's, on Linux cu130.
 TORCH ?=
 BIN := .venv/bin

@@ -1,6 +1,6 @@
 # From the checkout's root: docker build -f cluster/Dockerfile -t REGISTRY/vog:0.1.0 .
 # torch brings its own CUDA libraries, so the node needs only NVIDIA's driver and container runtime.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # gcc and g++ for torch's compiled kernels, wget for KubeRay's probes, rsync and ssh for `ray up`.
 RUN apt-get update \
