@@ -66,7 +66,7 @@ def photos(grounder: VideoGrounder, folder: Path, rows: list[dict]) -> dict[str,
         for row in (own := list(group)):
             result = grounder(folder / image, row["sentence"])
             outcomes["true caption found"].append(all(query["found"] for query in result.queries))
-            found = {**result, "things": [one for one in result.things if one["found"]]}
+            found = {**result, "things": [one | {"tracks": one["shown"]} for one in result.things]}
             for phrase in (one for one in row["phrases"] if one["boxes"]):
                 asked = row["sentence"], tuple(phrase["span"]), phrase["boxes"]
                 outcomes["right"].append(right := phrase_hit(result, *asked).any_box)

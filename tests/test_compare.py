@@ -13,6 +13,7 @@ from vog.errors import UserError
 from vog.training.api import evaluate, train
 
 QUICK = "train.epochs=1", "train.batch=12", "data.strategy=svsq", "model.objects.layers=0"
+SEEDS = 0, 2, 3  # with 1, the initial weights happen to solve the task
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +22,9 @@ def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     store = marked_store(folder / "store")
     for name, rate in ("still", 1e-9), ("=A_&", 0.03):
-        for seed in range(3):
+        for seed in SEEDS:
             train(tiny(*QUICK, f"train.lr={rate}", f"seed={seed}"), store, folder / f"{name}{seed}")
-    return [[folder / f"{name}{seed}" for seed in range(3)] for name in ("still", "=A_&")]
+    return [[folder / f"{name}{seed}" for seed in SEEDS] for name in ("still", "=A_&")]
 
 
 def test_seeds_share_a_row_and_a_real_gain_is_called_so(runs, tmp_path, capsys):
@@ -44,7 +45,7 @@ def test_one_seed_each_or_only_seeds_never_give_a_real_difference(runs):
     still, good = runs
     assert "one seed each cannot tell" in table(compare([still[0], good[0]])).text()
     result = compare(good)
-    assert [row["settings"] for row in result["rows"]] == [{"seed": [seed]} for seed in range(3)]
+    assert [row["settings"] for row in result["rows"]] == [{"seed": [seed]} for seed in SEEDS]
     assert [row["against_first"]["verdict"] for row in result["rows"][1:]] == ["cannot tell"] * 2
 
 

@@ -59,7 +59,8 @@ def test_a_huge_text_file_is_not_read(tmp_path):
 
 def test_a_store_of_impossible_shape(tmp_path):
     layout = vars(Layout({}, 1, 1, 1, 1)) | {"proposals": 10**9}
-    manifest = {"format": "vog-store", "version": 1, "id": "", "layout": layout}
+    manifest = {"format": "vog-store", "version": 1, "id": "", "layout": layout, "notes": {}}
+    manifest |= {"vocabulary": None, "files": {}}
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     assert "from 1 to 1000" in refusal("data", "check", tmp_path)
 

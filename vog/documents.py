@@ -57,17 +57,21 @@ def errors_at(where: str) -> Iterator[None]:
         raise UserError(f"{where}: {error}") from None
 
 
-errors_at = errors_at
+def _too_large(url: files.Location, most: int) -> UserError:
+    return UserError(f"{url} is larger than the limit of {most >> 20} MB. Check the path, or split it.")
+
+
+def read_bytes(url: files.Location, most: int = MAX_BYTES) -> bytes:
+    if files.size(url) > most:
+        raise _too_large(url, most)
+    return files.read(url)
 
 
 def read_text(url: files.Location, most: int = MAX_BYTES) -> str:
-    too_large = UserError(f"{url} is larger than the limit of {most >> 20} MB. Check the path, or split it.")
-    if files.size(url) > most:
-        raise too_large
-    data = files.read(url)
+    data = read_bytes(url, most)
     try:
         if str(url).endswith(".gz") and len(data := gzip.open(io.BytesIO(data)).read(most + 1)) > most:  # noqa: SIM115
-            raise too_large
+            raise _too_large(url, most)
         text = data.decode("utf-16" if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UserError(f"{url} is not a whole gzip file ({error}). Download it again.") from None
@@ -167,10 +171,6 @@ def tidied(record: dict[str, Any], where: str) -> dict[str, Any]:
     if len(tidy) < len(record):
         raise UserError(f"{where}: two keys differ only in their letter case or spaces. Keep one.")
     return {key: value for key, value in tidy.items() if not _is_blank(value)}
-
-
-def tidied_record(record: dict[str, Any], _: dict, where: str) -> dict[str, Any]:
-    return tidied(record, where)
 
 
 def _is_blank(value: Any) -> bool:

@@ -66,7 +66,7 @@ class Format:
 
     def read(self, url: files.Location) -> Fields:
         try:
-            document = json.loads(files.read(url))
+            document = json.loads(documents.read_bytes(url))
         except (ValueError, RecursionError) as error:
             raise self.damaged(url, f"it is not valid JSON ({error})") from None
         return self.unseal(document, url)

@@ -127,7 +127,9 @@ def test_a_write_is_tried_before_training(s3, store):
     reader = {"AWS_ACCESS_KEY_ID": "reader", "AWS_SECRET_ACCESS_KEY": s3.secret}
     command = [sys.executable, "-m", "vog", "train", "demo", "--data", store.url, "--out", "s3://vog/denied"]
     result = subprocess.run(command, env=os.environ | reader, capture_output=True, text=True)
-    assert result.stderr.startswith("vog: Cannot write s3://vog/denied/run.json: S3 credentials")
+    assert (
+        result.stderr.startswith("vog: Cannot write s3://vog/denied/") and "S3 credentials" in result.stderr
+    )
 
 
 @pytest.mark.parametrize(

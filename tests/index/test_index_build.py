@@ -36,7 +36,7 @@ def test_an_index_gives_back_what_was_watched(videos, tmp_path, alone):
     look = alone(reader.store.layout).regions
     watched = [c for n in "ab" for c in watch(open_video(videos / f"{n}.mp4"), look, density=build.DENSITY)]
     passages = reader.passages(np.zeros(len(watched)), 10)
-    assert [reader.span(passage) for passage in passages] == pytest.approx([(0, 0.6), (0.6, 1.2), (0, 0.6)])
+    assert np.allclose([reader.span(passage) for passage in passages], [(0, 0.6), (0.6, 1.2), (0, 0.6)])
     for number, (passage, chunk) in enumerate(zip(passages, watched, strict=True)):
         (stored,) = reader.chunks(passage, 3)
         assert stored.trails == chunk.trails

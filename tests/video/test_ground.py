@@ -95,6 +95,16 @@ def test_things_have_tracks_and_roles_point_at_them(wrestlers):
     assert iou(first, second) < 0.3 and iou(first, worn) > iou(second, worn)
 
 
+def test_the_bottle_that_is_lifted_is_the_one_that_the_hand_touches(test_data):
+    result = VideoGrounder()(test_data / "data/clips/bottle.mp4", "A hand lifts a bottle.")
+    for thing in result.things:
+        assert max(box["box"][2] for box in result.tracks[thing["tracks"][0]]["boxes"]) < 200
+
+
+def test_a_number_asks_for_as_many_tracks(grounder, wrestlers):
+    assert len(grounder(wrestlers, "Two men hug.", end=1).things[0]["tracks"]) == 2
+
+
 def test_a_picture_in_memory_is_grounded_drawn_and_saved(grounder, wrestlers, tmp_path):
     [picture] = open_video(wrestlers).read([80])
     result = grounder(picture, "a man")
@@ -133,11 +143,10 @@ def test_its_own_output_is_not_overwritten_as_an_input(grounder, wrestlers, tmp_
     assert (tmp_path / "overlay.mp4").read_bytes() == before
 
 
-def test_boxes_land_on_the_object_in_a_turned_video_with_wide_pixels(grounder, wrestlers, tmp_path):
-    sentence = "a man in a white shirt"
-    upright = grounder(wrestlers, sentence)
-    [picture] = open_video(str(wrestlers)).read([upright["frames"][0]["frame"]])
-    tall = Image.new("RGB", (340, 512))
+def test_boxes_land_on_the_object_in_a_turned_video_with_wide_pixels(grounder, test_data, tmp_path):
+    sentence = "the left bottle"
+    [picture] = open_video(test_data / "data/clips/bottle.mp4").read([0], (340, 256))
+    upright, tall = grounder(picture, sentence), Image.new("RGB", (340, 512))
     tall.paste(picture, (0, 256))
     stored = tall.rotate(90, expand=True).resize((256, 340))
     turned = grounder(film(tmp_path / "a.mov", [stored], turn=(270,), aspect=Fraction(2)), sentence)

@@ -48,7 +48,7 @@ def _table(url: str) -> Iterator[tuple[str, dict[str, str]]]:
         for cells in filter(any, reader):
             count += 1
             yield f"{url}, line {reader.line_num}", dict(zip(header, cells, strict=True))
-    except (csv.Error, ValueError):
+    except csv.Error, ValueError:
         raise damaged(f"{url}, line {reader.line_num}", "the row does not fit the header") from None
     if not count:
         raise damaged(url, "it has no rows")

@@ -40,7 +40,7 @@ class ThingBatch(Tensors):
     valid: Tensor  # [B, C, F, P]
 
     clauses: Tensor  # [B, 2, S] each query's clause, and its whole sentence
-    lengths: Tensor  # [B] the words of that sentence; 0 if the clause has no verb
+    lengths: Tensor  # [B] the words of that sentence; 0 if it only names a thing
     owners: Tensor  # [2, T] each thing's query, and its place among that query's things
     named: Tensor  # [T, 2, E] the detector's embeddings of its words and of its noun
     described: Tensor  # [T, 2, S] the encoder's, of its words and of its action; zeros for no action
@@ -63,8 +63,10 @@ def clause_texts(query: Query) -> tuple[str, str]:
     return clause_of(query.roles), query.sentence.lower()
 
 
-def sentence_length(query: Query) -> int:
-    return len(query.sentence.split()) * any(role.name == "V" for role in query.roles)
+def sentence_length(query: Query, graph: Graph) -> int:
+    """0 for a phrase that only names a thing, such as "a man in a hat", and says nothing of the scene."""
+    is_name = len(graph.things) <= 2 and not any(role.name == "V" for role in query.roles)
+    return 0 if is_name else len(query.sentence.split())
 
 
 def _traits(graph: Graph, at: int) -> list[float]:
@@ -123,7 +125,7 @@ class ThingCollator:
         self.graphs, self.sizes, self.strategy = graphs, sizes, strategy
         self.detector, self.encoder = _Vectors(embeddings, "noun"), _Vectors(embeddings, "clause")
         self.clauses = np.array([self.encoder.find(clause_texts(query)) for query in queries])
-        self.lengths = np.array(list(map(sentence_length, queries)), np.float32)
+        self.lengths = np.array(list(map(sentence_length, queries, graphs)), np.float32)
 
         self.offsets = np.cumsum([0, *(len(graph.things) for graph in graphs)])
         things = [thing for graph in graphs for thing in graph.things]

@@ -41,7 +41,7 @@ def stored_layout(url: files.Location) -> Layout | None:
         return None
     try:
         return Layout(**MARKER_FORMAT.read(files.join(url, MARKER)))
-    except (Damaged, TypeError):
+    except Damaged, TypeError:
         raise UserError(
             f"{files.join(url, MARKER)} is damaged or is not a store's, and there is no sound {MANIFEST} to "
             "say what the folder holds. Restore it from a copy, or choose a new folder."

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from vog.ground import result
+from vog.ground.acting import best_pair
 from vog.ground.footage import Footage
 from vog.ground.question import Asked, Question, is_groundable
 from vog.ground.scoring import Scores
@@ -20,6 +21,7 @@ from vog.tracking.tracks import Track
 
 MARGIN = 10.0  # seconds before and after a span, for which its things are followed
 ALIKE = 0.8  # two things whose nouns have this cosine could be taken for each other
+OPTIONS = 3  # tracks that are tried for the agent of an action, and for its patient
 
 
 def _probability(logit: float) -> float:
@@ -93,12 +95,43 @@ class Decoder:
         in_one_sentence = sentence == theirs and two.start < one.start
         return in_one_sentence and one.count == two.count == 1 and first @ second > ALIKE
 
-    def _follow(self, thing: int, stretch: _Stretch) -> list[Track]:
-        count, logits = self.question.things[thing][1].count, self.scores.regions[thing, stretch.keys]
-        shares = softmax(logits, 1) if count == 1 else expit(logits)
-        chances = shares * expit(self.scores.present[thing, stretch.keys, None])
+    def _tracks(self, thing: int, stretch: _Stretch, count: int | None) -> list[Track]:
+        """Its best `count` tracks, on objects that no look-alike has."""
+        logits = self.scores.regions[thing, stretch.keys]  # [K, N]
+        if self.question.things[thing][1].count == 1:  # it is one of a frame's regions, or none
+            chances = softmax(np.pad(logits, ((0, 0), (0, 1))), 1)[:, :-1]
+        else:
+            chances = expit(logits)
+        chances = chances * expit(self.scores.present[thing, stretch.keys, None])
         taken = [one for other, own in stretch.tracks.items() if self._is_rival(thing, other) for one in own]
-        return choose(stretch.chunks, chances, count, taken) or choose(stretch.chunks, chances, count)
+        many = count if self.question.things[thing][1].count != 1 else 1
+        tracks = choose(stretch.chunks, chances, many, taken) or choose(stretch.chunks, chances, many)
+        while 0 < len(tracks) < min(count or 0, OPTIONS):
+            if not (more := choose(stretch.chunks, chances, 1, taken + tracks)):
+                break
+            tracks += more
+        return tracks
+
+    def _action(self, thing: int) -> tuple[int, int] | None:
+        """The agent and the patient of the first clause in which it is one of them, if each is one object."""
+        for asked in self.question.clauses:
+            roles = {span.role: span.things for span in asked.clause.spans}
+            pair = [asked.first + at for role in ("ARG0", "ARG1") for at in roles.get(role, ())[:1]]
+            named = [self.question.things[at][1] for at in set(pair)]
+            if thing in pair and len(named) == 2 and all(one.count == 1 and not one.negated for one in named):
+                return pair[0], pair[1]
+        return None
+
+    def _follow(self, thing: int, stretch: _Stretch) -> list[Track]:
+        pair = self._action(thing) if len(stretch.chunks[0].frames) > 1 else None
+        if pair and not stretch.tracks.keys() & set(pair):
+            agents, patients = (self._tracks(at, stretch, OPTIONS) for at in pair)
+            if agents and patients:
+                best = best_pair(agents, patients, self._is_rival(max(pair), min(pair)))
+                stretch.tracks |= {at: [track] for at, track in zip(pair, best, strict=True)}
+        if thing not in stretch.tracks:
+            stretch.tracks[thing] = self._tracks(thing, stretch, self.question.things[thing][1].count)
+        return stretch.tracks[thing]
 
     def _thing(self, at: int) -> result.Thing:
         (sentence, thing), spans = self.question.things[at], self._spans_of(at)
@@ -108,7 +141,7 @@ class Decoder:
             if followed[span.keys].all():
                 continue
             stretch = self._stretch(span)
-            tracks = stretch.tracks[at] = self._follow(at, stretch)
+            tracks = self._follow(at, stretch)
             # Margins can overlap, and a frame is to show the thing once.
             taken = [
                 self.moments[key]["frame"]

@@ -22,6 +22,8 @@ def _is_worn(noun: Word) -> bool:
 def _dress(preposition: Word) -> None:
     """ "Pushes a person in black" names no place."""
     worn, wearer = preposition.child("pobj"), preposition.beside(-1)
+    if wearer and wearer.lower == ",":  # "a man, in a hat, jumps"
+        wearer = wearer.beside(-1)
     if worn and wearer and _is_worn(worn) and wearer.kind in ALIVE:
         above = list(wearer.ancestors())
         if preposition.head in above and preposition not in above:

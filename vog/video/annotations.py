@@ -128,7 +128,7 @@ class AnnotationReader:
     def _known(self, model: type, record: dict[str, Any], where: str) -> dict[str, Any]:
         fields = record
         try:
-            fields = documents.tidied_record(record, {}, where)
+            fields = documents.tidied(record, where)
         except UserError as error:
             self.mistakes.add(str(error))
         keys = tuple(model.__annotations__)

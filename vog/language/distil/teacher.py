@@ -65,7 +65,7 @@ def load_spacy(**options: Any) -> Any:
         import spacy
 
         return spacy.load(TEACHER, **options)
-    except (ImportError, OSError):
+    except ImportError, OSError:
         raise UserError(f"The teacher is missing. Install spacy, then: spacy download {TEACHER}") from None
 
 

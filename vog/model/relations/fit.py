@@ -15,8 +15,8 @@ from vog.model.relations.evidence import ABSENT
 SHARPNESS = 40.0  # on cosines
 RIDGE = 1.0  # for scenes of unit spread
 UNCALIBRATED = [1.25, 1.25, 0, 0, 0, 0, 0, -9.0] + [0] * 8  # a cosine of 0.09 is an even chance
-ASKED = 0.5  # the log odds that a clause is shown, if all that is known is that someone asks
-SHORT = 4  # words
+SHORT, LONG = 4, 12  # words
+SHORT_ODDS, LONG_ODDS = 2.0, -1.0  # logs, before any frame is seen: the more is said, the less is it likely
 
 
 def _fixed(value: Tensor) -> nn.Parameter:
@@ -44,10 +44,11 @@ class Fit(nn.Module):
         return torch.cat([terms, terms * SHORT / lengths.clamp_min(SHORT)[:, None, None]], -1)
 
     def forward(self, segments: Tensor, texts: Tensor, lengths: Tensor) -> Tensor:
-        """Logits [B, G]. A phrase with no verb, whose length is 0, claims no more than its things do."""
+        """Logits [B, G]. A phrase whose length is given as 0 claims no more than its things do."""
         with torch.autocast(segments.device.type, enabled=False):  # bf16 is too coarse for these cosines
             logits = self.terms(segments, texts, lengths) @ self.coefficients
-        return torch.where(lengths[:, None] > 0, logits + ASKED, -ABSENT)
+        prior = SHORT_ODDS + (LONG_ODDS - SHORT_ODDS) * (lengths.clamp(SHORT, LONG) - SHORT) / (LONG - SHORT)
+        return torch.where(lengths[:, None] > 0, logits + prior[:, None], -ABSENT)
 
     def adapt(self, segments: Tensor, sentences: Tensor) -> None:
         """Regress `sentences` [K, S] on their clips' `segments` [K, S], and keep the first of them."""

@@ -19,7 +19,7 @@ from vog.model.relations.loss import choice_loss, presence_loss
 from vog.model.relations.network import Network
 
 ALONE, PRESENCE = 0.3, 0.5  # their weights in the loss
-NAMED = 1.5  # the log odds that a thing is there, if all that is known is that a sentence names it
+NAMED = 2.5  # the log odds that a thing is there, if all that is known is that a sentence names it
 WITHOUT = 8.0  # the logits that a box loses for holding what it is said to lack
 
 

@@ -27,7 +27,7 @@ Records = list[tuple[str, Record]]  # each with its file and place
 
 def named_records(line: Record, listed_in: str) -> Records:
     """The records of the file that a line of annotations names. The line's other keys hold for them all."""
-    given = documents.tidied_record(line, {}, listed_in)
+    given = documents.tidied(line, listed_in)
     url = resolve(str(given.pop(FILE_KEY)), listed_in)
     if given.pop("boxes", None):
         raise UserError(f"give only one of boxes and {FILE_KEY}.")
