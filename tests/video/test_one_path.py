@@ -4,11 +4,13 @@ import json
 
 import pytest
 from films import needs_models
+from scipy.special import expit
 
 from vog import VideoGrounder
 from vog.recipes import load_config
 from vog.training.api import evaluate, train
 from vog.video.from_videos import from_videos
+from vog.video.sources import open_video
 
 pytestmark = needs_models
 SENTENCE = "A man in a white shirt holds a hand."
@@ -21,12 +23,18 @@ def test_ground_and_eval_give_the_same_boxes_and_scores(store, video, tmp_path, 
     evaluate(tmp_path / "run", predictions=tmp_path / "picks.jsonl")
     [picks] = (role["boxes"] for role in json.loads((tmp_path / "picks.jsonl").read_text())["roles"])
 
-    result = VideoGrounder(tmp_path / "run", frames=2, threshold=0)(video, SENTENCE, 1, 1.2)
-    boxes = result.queries[0]["roles"][0]["boxes"]
+    grounder = VideoGrounder(tmp_path / "run", frames=2, threshold=0)
+    footage = grounder.watch(open_video(video), 1, 1.2)
+    scores = expit(grounder.scorer(grounder.ask(SENTENCE), footage).regions[0])
+    for regions, own, pick in zip(footage.chunks[0].regions, scores, picks, strict=True):
+        assert regions.boxes[own.argmax()] == pytest.approx(pick["box"], abs=0.06)
+        assert own.max() == pytest.approx(pick["score"], rel=1e-3)
+
+    # A track may give up a keyframe's best box to stay on one object.
+    boxes = grounder(video, SENTENCE, 1, 1.2).queries[0]["roles"][0]["boxes"]
     assert [box["frame"] for box in boxes] == store.clip(store.clip_ids.index("val")).numbers
-    assert [box["score"] for box in boxes] == pytest.approx([pick["score"] for pick in picks], rel=1e-3)
-    for box, pick in zip(boxes, picks, strict=True):
-        assert box["box"] == pytest.approx(pick["box"], abs=0.06)
+    assert boxes[0]["box"] == pytest.approx(picks[0]["box"], abs=0.06)
+    assert boxes[0]["score"] == pytest.approx(picks[0]["score"], rel=1e-3)
 
 
 @pytest.fixture(scope="module")
