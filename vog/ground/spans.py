@@ -16,6 +16,7 @@ DROP = 3.0  # a span ends where the logit has fallen this far below its shot's b
 LIKELY = 1.0  # and below this
 STILL = 0.01  # the change a second that a still picture counts as
 SHORTEST_PAUSE = 1.0  # seconds
+MANY_SHOTS = 1 / 3  # times the log of their number comes off each logit: among many, one fits by chance
 
 
 @dataclass
@@ -87,6 +88,7 @@ def find_spans(shots: Sequence[Shot], fits: np.ndarray, present: np.ndarray) -> 
     for shot in shots:
         for start, stop in _runs(shot, logits[shot.first : shot.first + len(shot.keys)]):
             keys = shot.first + np.flatnonzero((start <= shot.keys) & (shot.keys < stop))
-            logit = _both(fits[keys].mean(), during(present[:, keys]).min(initial=np.inf))
+            fit = fits[keys].mean() - MANY_SHOTS * np.log(len(shots))
+            logit = _both(fit, during(present[:, keys]).min(initial=np.inf))
             spans.append(Span(shot, float(shot.edges[start]), float(shot.edges[stop]), keys, float(logit)))
     return sorted(spans, key=lambda span: -span.logit)
