@@ -79,16 +79,10 @@ def test_boxes_on_one_object_pool_their_chances():
     assert track.boxes[0].tolist() == pytest.approx([100, 0, 150, 90], abs=1.5)
 
 
-def test_refined_boxes_replace_the_regions_own():
-    (track,) = choose([still([[0, 0, 50, 50]])], np.ones((1, 1)), boxes=np.array([[[2, 3, 48, 51]]]))
-    assert track.boxes.tolist() == [[2, 3, 48, 51]]
-
-
-@pytest.mark.parametrize("keys", [1, 2])
-def test_a_photo_has_a_track_for_each_member(keys):
-    chunk = still([[0, 0, 50, 50], [100, 0, 150, 50], [200, 0, 250, 50], [2, 0, 50, 50]], keys)
-    tracks = choose([chunk], np.tile([0.3, 0.4, 0.001, 0.2], (keys, 1)), None)
-    assert [track.regions[0] for track in tracks] == [0, 1]
+def test_further_tracks_are_on_other_objects():
+    chunk = still([[0, 0, 50, 50], [1, 1, 50, 50], [100, 0, 150, 50]])
+    tracks = choose([chunk], np.array([[0.5, 0.4, 0.001]]), least=3)
+    assert [round(track.boxes[0, 0], -1) for track in tracks] == [0, 100]
 
 
 def test_no_track_crosses_a_cut():

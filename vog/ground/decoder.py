@@ -4,6 +4,7 @@ Axes: K keyframes, N regions.
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class _Stretch:
 
 class Decoder:
     def __init__(self, question: Question, footage: Footage, scores: Scores, threshold: float) -> None:
-        self.question, self.scores, self.threshold = question, scores, threshold
+        self.question, self.footage, self.scores, self.threshold = question, footage, scores, threshold
         self.shots = shots_of(footage)
         self.regions = [found for chunk in footage.chunks for found in chunk.regions]
         self.moments = [
@@ -56,6 +57,11 @@ class Decoder:
         things = [self._thing(at) for at in range(len(self.question.things))]
         queries = [self._query(*one, things) for one in zip(self.question.clauses, self.spans, strict=True)]
         return {"frames": self.moments, "things": things, "tracks": self.tracks, "queries": queries}
+
+    @property
+    def score(self) -> float:
+        """That of the least likely clause, in its best span."""
+        return _probability(min(spans[0].logit for spans in self.spans))
 
     def _is_found(self, logit: float) -> bool:
         return _probability(logit) > self.threshold
@@ -95,22 +101,17 @@ class Decoder:
         in_one_sentence = sentence == theirs and two.start < one.start
         return in_one_sentence and one.count == two.count == 1 and first @ second > ALIKE
 
-    def _tracks(self, thing: int, stretch: _Stretch, count: int | None) -> list[Track]:
-        """Its best `count` tracks, on objects that no look-alike has."""
-        logits = self.scores.regions[thing, stretch.keys]  # [K, N]
-        if self.question.things[thing][1].count == 1:  # it is one of a frame's regions, or none
+    def _tracks(self, thing: int, stretch: _Stretch, least: int) -> list[Track]:
+        """Best first, on objects that no look-alike has."""
+        count, logits = self.question.things[thing][1].count, self.scores.regions[thing, stretch.keys]
+        if count == 1:  # it is one of a frame's regions, or none
             chances = softmax(np.pad(logits, ((0, 0), (0, 1))), 1)[:, :-1]
         else:
             chances = expit(logits)
         chances = chances * expit(self.scores.present[thing, stretch.keys, None])
         taken = [one for other, own in stretch.tracks.items() if self._is_rival(thing, other) for one in own]
-        many = count if self.question.things[thing][1].count != 1 else 1
-        tracks = choose(stretch.chunks, chances, many, taken) or choose(stretch.chunks, chances, many)
-        while 0 < len(tracks) < min(count or 0, OPTIONS):
-            if not (more := choose(stretch.chunks, chances, 1, taken + tracks)):
-                break
-            tracks += more
-        return tracks
+        follow = partial(choose, stretch.chunks, chances, count, least=least)
+        return follow(taken) or follow()
 
     def _action(self, thing: int) -> tuple[int, int] | None:
         """The agent and the patient of the first clause in which it is one of them, if each is one object."""
@@ -130,7 +131,8 @@ class Decoder:
                 best = best_pair(agents, patients, self._is_rival(max(pair), min(pair)))
                 stretch.tracks |= {at: [track] for at, track in zip(pair, best, strict=True)}
         if thing not in stretch.tracks:
-            stretch.tracks[thing] = self._tracks(thing, stretch, self.question.things[thing][1].count)
+            count = self.question.things[thing][1].count
+            stretch.tracks[thing] = self._tracks(thing, stretch, min(count or 1, OPTIONS))
         return stretch.tracks[thing]
 
     def _thing(self, at: int) -> result.Thing:

@@ -87,10 +87,19 @@ class VideoGrounder:
 
     def answer(self, question: Question, footage: Footage) -> Result:
         """It needs no pixels, so `footage` can come from an index."""
-        facts = {name: getattr(footage, name) for name in ("video", "width", "height", "start", "end")}
+        return self.finish(self.decoder(question, footage))
+
+    def decoder(self, question: Question, footage: Footage) -> Decoder:
+        """The first half of `answer`, which tells when each clause happens."""
+        return Decoder(question, footage, self.scorer(question, footage), self.threshold)
+
+    def finish(self, decoder: Decoder) -> Result:
+        """The second half, which makes the tracks."""
+        facts = {
+            name: getattr(decoder.footage, name) for name in ("video", "width", "height", "start", "end")
+        }
         method = {"method": "trained", "model": self.model, "threshold": self.threshold}
-        found = Decoder(question, footage, self.scorer(question, footage), self.threshold)()
-        return Result(facts | method | found)
+        return Result(facts | method | decoder())
 
     def _keyframes(self, video: Video, start: float, end: float) -> list[int] | None:
         if self.frames is None:

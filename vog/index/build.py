@@ -31,7 +31,7 @@ from vog.video.decode import BadVideo
 from vog.video.sources import list_videos, open_video
 
 # A keyframe takes about 130 kB, so these two keep an hour under 400 MB.
-REGIONS, DENSITY = 48, 0.8
+REGIONS, DENSITY = 48, 0.6
 MOST_THREADS = 8
 
 

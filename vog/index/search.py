@@ -11,6 +11,7 @@ from vog.data.texts import clause_of
 from vog.errors import UserError
 from vog.export import check_formats
 from vog.export import export as write_exports
+from vog.ground.decoder import Decoder
 from vog.ground.footage import Footage
 from vog.ground.grounder import VideoGrounder
 from vog.ground.result import Result
@@ -30,9 +31,9 @@ class Hit(Result):
 
 
 def _hits(result: Result) -> Iterator[Hit]:
-    """One for each span of the first clause, if the other clauses are found nearby."""
+    """One for each span of the first clause, with the other clauses' best spans nearby."""
     first, *others = result["queries"]
-    for span in first["spans"] if all(query["found"] for query in result.queries) else ():
+    for span in first["spans"]:
         score = min([span["score"], *(query["score"] for query in others)])
         spans = [span, *(query["spans"][0] for query in others)]
         start, end = min(one["start"] for one in spans), max(one["end"] for one in spans)
@@ -116,17 +117,24 @@ class Index:
     def search(self, sentence: str, top: int = 10) -> list[Hit]:
         """At most `top` hits, best first, and none if nothing fits."""
         check_top(top)
-        reader, question, hits = self.reader, self.grounder.ask(sentence), []
-        clauses = np.stack(
-            [question.embeddings["clause", clause_of(one.query.roles)] for one in question.clauses]
-        )
-        for passage in reader.passages(reader.likeness(clauses), top + SHORTLIST):
+        hits: list[Hit] = []
+        for decoder, copies in sorted(self._likely(sentence, top), key=lambda pair: -pair[0].score):
+            if len(hits) == top and decoder.score <= hits[-1].score:
+                break
+            hits += [Hit(hit, video=copy) for hit in _hits(self.grounder.finish(decoder)) for copy in copies]
+            hits = sorted(hits, key=lambda hit: -hit.score)[:top]
+        return hits
+
+    def _likely(self, sentence: str, top: int) -> Iterator[tuple[Decoder, list[str]]]:
+        """The passages in which the model finds the sentence, each with the videos that hold it."""
+        reader, question = self.reader, self.grounder.ask(sentence)
+        clauses = [question.embeddings["clause", clause_of(one.query.roles)] for one in question.clauses]
+        for passage in reader.passages(reader.likeness(np.stack(clauses)), top + SHORTLIST):
             first, *_ = copies = reader.videos[reader.keys[passage.start]]
             chunks = reader.chunks(passage, self.grounder.extractor.layout.proposals)
             footage = Footage(first.video, first.width, first.height, *reader.span(passage), chunks)
-            found = list(_hits(self.grounder.answer(question, footage)))
-            hits += [Hit(hit, video=copy.video) for hit in found for copy in copies]
-        return sorted(hits, key=lambda hit: -hit.score)[:top]
+            if (decoder := self.grounder.decoder(question, footage)).score > decoder.threshold:
+                yield decoder, [copy.video for copy in copies]
 
     def describe(self, sentence: str, hits: list[Hit]) -> dict[str, Any]:
         """The document that `vog search --json` prints."""

@@ -6,6 +6,7 @@ width.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -83,6 +84,7 @@ class Candidates:
                 self.shifts[:, key], self.colours[key] = trail.shifts[[0, -1]], trail.colours
         self.looks /= np.sqrt(np.einsum("kmd,kmd->km", self.looks, self.looks))[..., None] + 1e-6
 
+    @cached_property
     def link_costs(self) -> np.ndarray:
         """[K, G, M, M]: [k, g, a, b] leads from candidate a of keyframe k - 1 - g to b of keyframe k."""
         count, width = self.regions.shape

@@ -32,12 +32,23 @@ def _free(boxes: np.ndarray, taken: Sequence[Track]) -> np.ndarray:
     return free
 
 
-def _one(candidates: Candidates) -> list[np.ndarray]:
+def _one_by_one(candidates: Candidates, paths: list[np.ndarray], count: int) -> list[np.ndarray]:
+    """`paths`, filled up to `count` with the best ones on other objects."""
+
     def return_costs(node: int, key: int) -> np.ndarray:
         left, place = divmod(node, candidates.regions.shape[1])
         return RETURN_COST + candidates.unlikeness(left, key)[place]
 
-    return [best_path(_gains(candidates, FAINT), candidates.link_costs(), return_costs)]
+    gains, boxes = _gains(candidates, FAINT), candidates.boxes
+    while len(paths) < count:
+        for path in paths:
+            keys = np.flatnonzero(path >= 0)
+            is_taken = iou(boxes[keys, path[keys], None], boxes[keys]) > SAME_OBJECT
+            gains[keys] = np.where(is_taken, -np.inf, gains[keys])
+        if gains.max() == -np.inf:
+            break
+        paths = [*paths, best_path(gains, candidates.link_costs, return_costs)]
+    return paths
 
 
 def _members(candidates: Candidates) -> list[np.ndarray]:
@@ -46,7 +57,7 @@ def _members(candidates: Candidates) -> list[np.ndarray]:
     for place in range(gains.shape[1]):
         gains[:, place + 1 :][overlaps[:, place, place + 1 :] & np.isfinite(gains[:, place, None])] = -np.inf
     # With few keyframes there is little to gain, so a member must cost less.
-    return all_paths(gains, candidates.link_costs(), BIRTH_COST * (1 - 0.9 / len(gains)))
+    return all_paths(gains, candidates.link_costs, BIRTH_COST * (1 - 0.9 / len(gains)))
 
 
 def choose(
@@ -54,20 +65,18 @@ def choose(
     scores: np.ndarray,
     count: int | None = 1,
     taken: Sequence[Track] = (),
-    boxes: np.ndarray | None = None,
+    least: int = 1,
 ) -> list[Track]:
     """A thing's tracks in consecutive chunks of one shot, best first: at most `count`, or with None, all.
 
-    `scores` [K, N] are the chances that each region is the thing, and `boxes` [K, N, 4] may improve on the
-    regions' own. No track is on the object of one in `taken`. If any region is left, there is a track.
+    `scores` [K, N] are the chances that each region is the thing. No track is on the object of one in
+    `taken`. Unlikely tracks make up the number `least`, as far as regions are left.
     """
     shot = Shot.of(chunks)
-    own = shot.boxes(scores.shape[1])
-    scores = np.where(_free(own, taken), scores, 0).astype(np.float64)
-    candidates = Candidates(
-        shot, scores, own if boxes is None else boxes, CANDIDATES if count == 1 else MEMBERS
-    )
+    boxes = shot.boxes(scores.shape[1])
+    scores = np.where(_free(boxes, taken), scores, 0).astype(np.float64)
+    candidates = Candidates(shot, scores, boxes, CANDIDATES + 2 * (least - 1) if count == 1 else MEMBERS)
     if not candidates.scores.any():
         return []
-    paths = _one(candidates) if count == 1 else _members(candidates)[:count] or _one(candidates)
+    paths = _one_by_one(candidates, [] if count == 1 else _members(candidates)[:count], least)
     return [make_track(candidates, path) for path in paths]

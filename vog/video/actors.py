@@ -51,7 +51,10 @@ def run_on_actors(
         num_gpus=1 if gpus else 0,
         max_restarts=0 if is_private() else -1,  # only a cluster loses nodes, and Ray warns of restarts
         compute=ray.data.ActorPoolStrategy(
-            min_size=1, max_size=actors, initial_size=min(actors, max(present, 1)) if gpus else actors
+            min_size=1,
+            max_size=actors,
+            initial_size=min(actors, max(present, 1)) if gpus else actors,
+            max_tasks_in_flight_per_actor=1,  # or the first actor to start would queue up the others' work
         ),
     )
     rows = progress.bar(results.iter_rows(), desc=doing, unit=unit, total=len(items))
