@@ -102,7 +102,8 @@ def steps(frames: Iterable[tuple[float, np.ndarray]]) -> Iterator[Step]:
 _INSIDE = _grid(8, 8).reshape(-1, 2)
 _AROUND = (_grid(4, 4) * 2 - 0.5).reshape(-1, 2)
 _AROUND = _AROUND[np.abs(_AROUND - 0.5).max(axis=1) > 0.5]
-_POINTS = np.concatenate([_INSIDE, _AROUND])
+# At an object's rim the flow is blurred with the ground's, and a box that followed it there would lag.
+_POINTS = np.concatenate([0.15 + 0.7 * _INSIDE, _AROUND])
 _NEAR_EDGE = np.exp(-np.concatenate([_INSIDE, 1 - _INSIDE], axis=1) / EDGE_REACH)  # [S, 4]
 
 
