@@ -35,7 +35,7 @@ Number = Annotated[float, Field(gt=-1e9, lt=1e9, allow_inf_nan=False), BeforeVal
 Count = Annotated[int, Field(ge=0, lt=1e9), BeforeValidator(_not_a_truth_value)]
 
 
-def checked(
+def checked[Record](
     kind: type[Record], fields: dict[str, Any], where: str, mistakes: documents.Mistakes
 ) -> Record | None:
     """The record, or None once a mistake has been added for each key that breaks a rule."""

@@ -40,7 +40,7 @@ def wording(fault: Any) -> str:
     return fault["msg"].removeprefix("Value error, ").replace("Input should", "it must")
 
 
-def validated(kind: type[Settings], values: Any) -> Settings:
+def validated[Settings](kind: type[Settings], values: Any) -> Settings:
     try:
         return adapter(kind).validate_python(values)  # type: ignore[arg-type]
     except ValidationError as invalid:

@@ -164,7 +164,7 @@ class Run:
                 return pictures_in(store, split)
         return None
 
-    def note_pictures(self, store: Store, parent: "Run | None" = None) -> None:
+    def note_pictures(self, store: Store, parent: Run | None = None) -> None:
         self.pictures = {
             split: " ".join(sorted(pictures_in(store, split).union((parent and parent.seen(split)) or ())))
             for split in ("train", "val")

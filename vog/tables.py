@@ -28,7 +28,8 @@ class Table:
         grid = [self._header, *self.rows]
         first, *widths = (max(map(len, column)) for column in zip(*grid, strict=True))
         lines = [
-            "  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for name, *rest in grid
+            "  ".join([name.ljust(first), *map(str.rjust, rest, widths, strict=False)]).rstrip()
+            for name, *rest in grid
         ]
         return "\n".join([self.caption, "", *lines, "", *self.notes]).rstrip()
 

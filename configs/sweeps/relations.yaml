@@ -4,6 +4,7 @@ base: shipped
 settings: {model.bank: 0, train.epochs: 2, train.warmup_steps: 10}
 seeds: [0, 1, 2]
 choose_by: top1
+split: test
 rows:
   - {name: ImgGrnd, model.relations.layers: 0, data.strategy: svsq}
   - {name: VidGrnd, model.relations.across: false, data.strategy: svsq}

@@ -35,7 +35,9 @@ def crossing():
 def test_members_keep_their_identity_through_a_crossing(crossing):
     chunks, truth = crossing
     # As they cross, the detector also finds a fragment of the one behind.
-    tracks = sorted(choose(chunks, colour_scores(chunks, [0.5, 0, 0.5]), None)[:2], key=lambda t: t.boxes[0, 0])
+    tracks = sorted(
+        choose(chunks, colour_scores(chunks, [0.5, 0, 0.5]), None)[:2], key=lambda t: t.boxes[0, 0]
+    )
     assert [len(track.frames) for track in tracks] == [50, 50]
     assert all(iou(track.boxes, truth[:, n]).mean() > 0.8 for n, track in enumerate(tracks))
 

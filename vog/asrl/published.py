@@ -39,7 +39,7 @@ def _recipe_experiment(recipe: str) -> tuple:
 
 def published_row(
     config: Config,
-    store: "Store",
+    store: Store,
     strategy: str,
     split: str,
     clips: int = 4,

@@ -32,7 +32,7 @@ class _Sentence:
 
 @dataclass
 class _Clip:
-    video: "Video"
+    video: Video
     start: float | None
     end: float | None
     sentences: list[_Sentence] = field(default_factory=list)

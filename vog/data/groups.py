@@ -48,7 +48,7 @@ def pool_of(split: str) -> tuple[str, ...]:
 
 
 def evaluation_groups(
-    store: "Store",
+    store: Store,
     split: str,
     clips: int,
     sampling: str,
@@ -80,7 +80,7 @@ def evaluation_groups(
     return Groups(rows, listed, np.zeros_like(rows)) if target_first else shuffled(rows, listed, _SEED, 0)
 
 
-def _stored(store: "Store", rows: np.ndarray, column: str, wanted: int) -> np.ndarray:
+def _stored(store: Store, rows: np.ndarray, column: str, wanted: int) -> np.ndarray:
     lists = store.queries[column].take(rows)
     owner, place = spread(pc.list_value_length(lists).to_numpy())
     clips = pc.index_in(pc.list_flatten(lists), store.clips["id"].combine_chunks()).to_numpy()
@@ -90,7 +90,7 @@ def _stored(store: "Store", rows: np.ndarray, column: str, wanted: int) -> np.nd
     return distractors
 
 
-def _read(store: "Store", split: str, rows: np.ndarray, file: files.Location) -> Groups:
+def _read(store: Store, split: str, rows: np.ndarray, file: files.Location) -> Groups:
     clip_rows = {name: row for row, name in enumerate(store.clip_ids)}
     queries_of: dict[int, dict[str, int]] = {row: {} for row in clip_rows.values()}
     query_ids = store.queries["id"].to_pylist()

@@ -40,7 +40,7 @@ class Candidates:
         return _find(self.fitting, _pair(signatures, clips)) >= 0
 
 
-def find_candidates(store: "Store", pool: np.ndarray) -> Candidates:
+def find_candidates(store: Store, pool: np.ndarray) -> Candidates:
     """The candidates of the queries in `pool`, from among those queries."""
     lemmas = _Lemmas(store)
     hashes, first, inverse = np.unique(lemmas.terms[pool].sum(1), return_index=True, return_inverse=True)
@@ -84,7 +84,7 @@ def find_candidates(store: "Store", pool: np.ndarray) -> Candidates:
 class _Lemmas:
     """Each query's lemmas by role. A combination's hash is a sum of terms, so a role can be subtracted."""
 
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: Store) -> None:
         roles, count = store.roles, len(store.query_clips)
         query, _ = spread(np.diff(roles.offsets))
         column = np.select([roles.names == name for name in ROLES], list(range(len(ROLES))), -1)

@@ -25,13 +25,13 @@ class Groups:
     target: np.ndarray  # [B] the slot of the query's own clip
 
     @classmethod
-    def of(cls, rows: dict[str, np.ndarray]) -> "Groups":
+    def of(cls, rows: dict[str, np.ndarray]) -> Groups:
         return cls(rows["queries"], rows["clips"], rows["target"])
 
     def __len__(self) -> int:
         return len(self.queries)
 
-    def __getitem__(self, index: slice | np.ndarray) -> "Groups":
+    def __getitem__(self, index: slice | np.ndarray) -> Groups:
         return Groups(self.queries[index], self.clips[index], self.target[index])
 
 
@@ -45,7 +45,7 @@ def shuffled(queries: np.ndarray, clips: np.ndarray, seed: int, epoch: int) -> G
 class Sampler:
     """Draws distractors for the queries of some splits, from the clips of those splits."""
 
-    def __init__(self, store: "Store", splits: Sequence[str]) -> None:
+    def __init__(self, store: Store, splits: Sequence[str]) -> None:
         pool = np.flatnonzero(np.isin(store.queries["split"].to_numpy(), splits))
         self.candidates = find_candidates(store, pool)
         self.query_clips = store.query_clips

@@ -26,7 +26,7 @@ class Evidence:
     scores then wins, and slots decide nothing.
     """
 
-    def __init__(self, store: "Store", picks: Picks) -> None:
+    def __init__(self, store: Store, picks: Picks) -> None:
         self.store, self.picks = store, picks
         self.owner, roles = groundable(store, picks.queries)
         self.place = roles - store.roles.offsets[picks.queries[self.owner]]  # [R] within its query

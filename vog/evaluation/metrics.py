@@ -28,20 +28,20 @@ def default_threshold(strategy: str, trained_proposals: int, evaluated_proposals
     return 0.5 if trained_proposals <= _GT5 else 0.1
 
 
-def best_threshold(store: "Store", picks: Picks, strategy: str) -> float:
+def best_threshold(store: Store, picks: Picks, strategy: str) -> float:
     """The one with the highest `paper` accuracy. Of several, the middle one is the safest on other data."""
     earned = per_query(store, picks, strategy, _CANDIDATES)["paper.acc"][0].sum(1)
     best = np.flatnonzero(earned == earned.max())
     return _CANDIDATES[best[len(best) // 2]]
 
 
-def score(store: "Store", picks: Picks, strategy: str, threshold: float) -> dict[str, Any]:
+def score(store: Store, picks: Picks, strategy: str, threshold: float) -> dict[str, Any]:
     """`queries`, the four metrics under `paper` and under `released`, and `top1`, in percent."""
     return score_thresholds(store, picks, strategy, [threshold])[0]
 
 
 def score_thresholds(
-    store: "Store", picks: Picks, strategy: str, thresholds: Sequence[float]
+    store: Store, picks: Picks, strategy: str, thresholds: Sequence[float]
 ) -> list[dict[str, Any]]:
     percent = {
         name: (100 * earned.sum(1) / possible.sum()).tolist()
@@ -59,7 +59,7 @@ def nested(figures: dict[str, Any]) -> dict[str, Any]:
     return rows | {"top1": figures["top1"]}
 
 
-def outcomes(store: "Store", picks: Picks, strategy: str, threshold: float) -> list[dict[str, Any]]:
+def outcomes(store: Store, picks: Picks, strategy: str, threshold: float) -> list[dict[str, Any]]:
     """For each query, the share of each figure that it earns, from 0 to 1."""
     results = per_query(store, picks, strategy, [threshold])
     shares = np.stack([results[name][0][0] / results[name][1] for name in FIGURES], 1)
@@ -67,7 +67,7 @@ def outcomes(store: "Store", picks: Picks, strategy: str, threshold: float) -> l
 
 
 def per_query(
-    store: "Store", picks: Picks, strategy: str, thresholds: Sequence[float]
+    store: Store, picks: Picks, strategy: str, thresholds: Sequence[float]
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For `paper.acc`, ..., `top1`: what each query earns [T, Q] and what it could earn [Q]."""
     e = credit.Evidence(store, picks)

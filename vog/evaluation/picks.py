@@ -37,7 +37,7 @@ class Picks:
         return len(self.queries)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Picks"]) -> "Picks":
+    def concatenate(cls, parts: Sequence[Picks]) -> Picks:
         return cls(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(cls)))
 
     def save(self, url: str) -> None:
@@ -46,7 +46,7 @@ class Picks:
         files.write(url, buffer.getvalue())
 
     @classmethod
-    def load(cls, url: str) -> "Picks":
+    def load(cls, url: str) -> Picks:
         data = files.read(url)
         try:
             with zipfile.ZipFile(io.BytesIO(data)) as archive:  # `np.load` may stop short of a checksum
@@ -55,7 +55,7 @@ class Picks:
             raise Damaged(f"{url} is damaged: {error}. Delete it, and run the sweep again.") from None
 
 
-def groundable(store: "Store", queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def groundable(store: Store, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The R roles that have a box: each one's position in `queries`, and its index in `store.roles`."""
     owner, roles = expand(store.roles.offsets, queries)
     boxed = store.roles.box_offsets[roles + 1] > store.roles.box_offsets[roles]
@@ -63,7 +63,7 @@ def groundable(store: "Store", queries: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def pick(
-    store: "Store",
+    store: Store,
     groups: Groups,
     boxes: np.ndarray,
     valid: np.ndarray,
@@ -114,7 +114,7 @@ def pick(
 
 
 def _clip_scores(
-    store: "Store", groups: Groups, rows: np.ndarray, best: np.ndarray, verb_probs: np.ndarray | None
+    store: Store, groups: Groups, rows: np.ndarray, best: np.ndarray, verb_probs: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """SEP's `paper` and `released` scores. `rows` [B, K] places each role in `best` [R', C], or is -1."""
     owner, roles = expand(store.roles.offsets, groups.queries)
@@ -137,7 +137,7 @@ def _clip_scores(
     return mean((rows >= 0) & is_main), mean((rows >= 0) & (places < released.MOST_ROLES) & ~is_verb)
 
 
-def predictions(store: "Store", picks: Picks) -> Iterator[dict[str, Any]]:
+def predictions(store: Store, picks: Picks) -> Iterator[dict[str, Any]]:
     """A record for each query: its group, and every pick of its groundable roles."""
     row = 0
     for index, clips in zip(picks.queries.tolist(), picks.clips.tolist(), strict=True):
@@ -162,7 +162,7 @@ def predictions(store: "Store", picks: Picks) -> Iterator[dict[str, Any]]:
         }
 
 
-def write_predictions(store: "Store", picks: Picks, outcomes: list[dict[str, Any]], url: str) -> None:
+def write_predictions(store: Store, picks: Picks, outcomes: list[dict[str, Any]], url: str) -> None:
     records = zip(predictions(store, picks), outcomes, strict=True)
     data = "".join(json.dumps(record | {"outcome": outcome}) + "\n" for record, outcome in records).encode()
     if files.exists(url) and (files.size(url) != len(data) or files.read(url) != data):

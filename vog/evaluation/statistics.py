@@ -32,7 +32,7 @@ class Tally:
     queries: str  # equal for two tallies that can be paired
 
     @classmethod
-    def of_seeds(cls, runs: Sequence["Tally"]) -> "Tally":
+    def of_seeds(cls, runs: Sequence[Tally]) -> Tally:
         return cls(np.concatenate([run.earned for run in runs]), runs[0].share, runs[0].queries)
 
     @property
@@ -51,7 +51,7 @@ class Tally:
         return np.array([self.values.var(ddof=1), _video_noise(self.residuals.std(0, ddof=1))])
 
 
-def tallies(store: "Store", picks: Picks, strategy: str, threshold: float) -> dict[str, Tally]:
+def tallies(store: Store, picks: Picks, strategy: str, threshold: float) -> dict[str, Tally]:
     """Of one run, for each of `paper.acc`, ..., `top1`. The order of the store changes nothing."""
     sources = store.clips["source"].take(store.query_clips[picks.queries]).to_pylist()
     _, video = np.unique(sources, return_inverse=True)

@@ -23,7 +23,7 @@ def check_formats(formats: str | Iterable[str]) -> list[str]:
 
 
 def export(
-    video: "Video", result: "Document", out: files.Location, formats: str | Iterable[str] = ()
+    video: Video, result: Document, out: files.Location, formats: str | Iterable[str] = ()
 ) -> list[str]:
     """Write `coco.json`, and the files of `formats`, into the folder `out`. Returns their paths in it."""
     from vog.export import coco, cvat, label_studio, mot

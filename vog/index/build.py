@@ -74,7 +74,7 @@ class _Records:
     chunks: pa.Table
 
     @classmethod
-    def of(cls, known: Known, entry: pa.Table) -> "_Records":
+    def of(cls, known: Known, entry: pa.Table) -> _Records:
         clips, rows = [], []
         for chunk in entry.select(["shot", "frames", "times", "keyframes"]).to_pylist():
             keyframes, times = chunk["keyframes"], dict(zip(chunk["frames"], chunk["times"], strict=True))

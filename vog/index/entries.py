@@ -41,7 +41,7 @@ class Known:
     duration: float
 
     @classmethod
-    def of(cls, video: Video) -> "Known":
+    def of(cls, video: Video) -> Known:
         content = video.fingerprint(list(range(len(video)))).encode() + video.times.tobytes()
         key = hashlib.sha256(content).hexdigest()[:20]
         return cls(video.name, key, video.width, video.height, float(video.duration))

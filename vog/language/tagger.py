@@ -119,7 +119,7 @@ class Tagger(nn.Module):
         FORMAT.write(files.join(url, SETTINGS), settings)  # last: it marks the folder as complete
 
     @classmethod
-    def load(cls, url: str) -> "Tagger":
+    def load(cls, url: str) -> Tagger:
         settings = _read_settings(files.join(url, SETTINGS))
         parts = {name: files.read(files.join(url, name)) for name in (TOKENIZER, WEIGHTS)}
         for name, digest in settings["sha256"].items():

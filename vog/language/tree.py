@@ -18,14 +18,14 @@ class Parse(NamedTuple):
 
 @dataclass(eq=False, repr=False, slots=True)
 class Word:
-    tree: list["Word"]  # all words of the text, which may hold several sentences
+    tree: list[Word]  # all words of the text, which may hold several sentences
     index: int
     lower: str
     tag: str
     relation: str
     lemma: str
-    head: "Word" = field(init=False)
-    children: list["Word"] = field(default_factory=list)
+    head: Word = field(init=False)
+    children: list[Word] = field(default_factory=list)
 
     @property
     def is_verb(self) -> bool:
@@ -45,7 +45,7 @@ class Word:
         return None if self.is_verb else dictionary().kinds.get(self.lemma)
 
     @property
-    def first(self) -> "Word":
+    def first(self) -> Word:
         """Of this word and all that depend on it."""
         word = self
         while word.children and word.children[0].index < word.index:
@@ -53,27 +53,27 @@ class Word:
         return word
 
     @property
-    def last(self) -> "Word":
+    def last(self) -> Word:
         word = self
         while word.children and word.children[-1].index > word.index:
             word = word.children[-1]
         return word
 
-    def beside(self, step: int) -> "Word | None":
+    def beside(self, step: int) -> Word | None:
         return self.tree[self.index + step] if 0 <= self.index + step < len(self.tree) else None
 
-    def dependents(self, *relations: str) -> list["Word"]:
+    def dependents(self, *relations: str) -> list[Word]:
         return [child for child in self.children if child.relation in relations]
 
-    def child(self, *relations: str) -> "Word | None":
+    def child(self, *relations: str) -> Word | None:
         return next((child for child in self.children if child.relation in relations), None)
 
-    def ancestors(self) -> Iterator["Word"]:
+    def ancestors(self) -> Iterator[Word]:
         word = self
         while word.head is not word:
             yield (word := word.head)
 
-    def attach(self, head: "Word", relation: str) -> None:
+    def attach(self, head: Word, relation: str) -> None:
         if self.head is not self:
             self.head.children.remove(self)
         self.head, self.relation = head, relation

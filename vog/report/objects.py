@@ -22,7 +22,7 @@ def happens(query: Document, time: float) -> bool:
     return query["found"] and any(holds(span, time) for span in query["spans"])
 
 
-def frame_range(video: "Video", result: Document) -> list[int]:
+def frame_range(video: Video, result: Document) -> list[int]:
     """The first and the last frame between the result's start and end."""
     start, end = result["start"] + ROUNDING, result["end"] - ROUNDING
     return video.frame_at(np.array([start, max(start, end)])).tolist()

@@ -33,7 +33,7 @@ class Shot:
     trails: list[bytes]
 
     @classmethod
-    def of(cls, chunks: Sequence[Chunk[Regions]]) -> "Shot":
+    def of(cls, chunks: Sequence[Chunk[Regions]]) -> Shot:
         if len({chunk.shot for chunk in chunks}) != 1:
             raise ValueError("Tracks are made from the chunks of one shot.")
         frames, times, keyframes = (

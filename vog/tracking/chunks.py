@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,7 @@ Found = TypeVar("Found", bound=Regions, covariant=True)
 
 
 @dataclass(frozen=True)
-class Chunk(Generic[Found]):
+class Chunk[Found: Regions]:
     """Consecutive frames of one shot."""
 
     shot: int
@@ -71,7 +71,7 @@ class Trail:
         return self._HEADER.pack(*self.size, *self.shifts.shape[:2]) + pa.compress(body, "zstd", asbytes=True)
 
     @classmethod
-    def unpack(cls, packed: bytes, regions: np.ndarray | slice = slice(None)) -> "Trail":
+    def unpack(cls, packed: bytes, regions: np.ndarray | slice = slice(None)) -> Trail:
         """Only the trails of `regions`."""
         width, height, length, count = cls._HEADER.unpack_from(packed)
         motion_at, colours_at, planes_at = accumulate([4 * length, 2 * count, 3 * STRIPES * count])
@@ -106,7 +106,7 @@ def to_table(chunks: Sequence[Chunk[Regions]]) -> pa.Table:
     return pa.table({name: [getattr(chunk, name) for chunk in chunks] for name in SCHEMA.names}, SCHEMA)
 
 
-def from_table(table: pa.Table, regions: Sequence[Sequence[Found]]) -> list[Chunk[Found]]:
+def from_table[Found: Regions](table: pa.Table, regions: Sequence[Sequence[Found]]) -> list[Chunk[Found]]:
     """`regions` holds those of each row's keyframes. Other columns are ignored."""
     return [
         Chunk(

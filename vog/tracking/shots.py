@@ -31,7 +31,7 @@ class Opening(Enum):
     FADE = 0.2
 
 
-def windows(
+def windows[Item](
     items: Iterable[Item], seconds: float, time: Callable[[Item], float]
 ) -> Iterator[tuple[list[Item], int]]:
     """For each item, those within `seconds` of it and one more on either side, and its place in them."""

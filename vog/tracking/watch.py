@@ -118,7 +118,7 @@ def _trail(
     scale = np.array(size * 2, np.float32)
     start = boxes.astype(np.float32) / scale
     path = [*carry(start, before.flows[::-1], backwards=True)[::-1], start, *carry(start, after.flows)]
-    moved = map(own_motion, path, before.flows + after.flows, before.cameras + after.cameras)
+    moved = map(own_motion, path, before.flows + after.flows, before.cameras + after.cameras, strict=False)
     motion = sum(moved, np.zeros(len(boxes))) / max(before.seconds + after.seconds, 1e-3)
     frames = np.array(before.frames + after.frames[1:])
     return Trail(size, frames, (np.stack(path) - start) * scale, motion, colours).pack()

@@ -76,7 +76,7 @@ def _own_device() -> torch.device:
     return get_device() if has_gpu() else torch.device("cpu")
 
 
-def _on_workers(
+def _on_workers[Result](
     work: Callable[[WorkerGroup], Result], workers: int, urls: list[str], channel: Channel
 ) -> Result:
     """Every worker calls `work`, which reads `urls`. Returns the first one's result."""

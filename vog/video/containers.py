@@ -18,7 +18,7 @@ from vog.video.tones import HIGH_DYNAMIC_RANGE, tone_map
 HELD_SECONDS = 1  # as in a player, the last good picture stands in for damaged ones, but for no longer
 NEAR_FRAMES = 16  # it is quicker to decode so many than to seek past them
 
-Decoded = Generator[tuple[int, av.VideoFrame], None, None]
+Decoded = Generator[tuple[int, av.VideoFrame]]
 
 
 class VideoFile(Video):

@@ -29,7 +29,7 @@ class Pixels(ABC):
     @abstractmethod
     def array(self, size: Size, mode: Mode) -> np.ndarray: ...
 
-    def yuv(self, size: Size) -> "av.VideoFrame | None":
+    def yuv(self, size: Size) -> av.VideoFrame | None:
         """None if there is no quicker way than through RGB."""
         return None
 
@@ -93,7 +93,7 @@ class Frame:
 
     number: int
     time: float
-    video: "Video" = field(repr=False)
+    video: Video = field(repr=False)
     _stored: Pixels = field(repr=False)
 
     def grey(self, size: Size | None = None) -> np.ndarray:
@@ -107,7 +107,7 @@ class Frame:
     def image(self, size: Size | None = None) -> Image.Image:
         return Image.fromarray(self.rgb(size))
 
-    def yuv(self, size: Size) -> "av.VideoFrame":
+    def yuv(self, size: Size) -> av.VideoFrame:
         """To draw on and encode: yuv420p in limited range, tagged with its colorspace. Sides must be even."""
         import av
 

@@ -27,19 +27,19 @@ class Node:
     word: str
     tag: str
     relation: str
-    left: tuple["Node", ...] = ()
-    right: tuple["Node", ...] = ()
+    left: tuple[Node, ...] = ()
+    right: tuple[Node, ...] = ()
 
     @classmethod
-    def of(cls, word: Word) -> "Node":
+    def of(cls, word: Word) -> Node:
         left = tuple(cls.of(child) for child in word.children if child.index < word.index)
         right = tuple(cls.of(child) for child in word.children if child.index > word.index)
         return cls(word.lower, word.tag, word.relation, left, right)
 
-    def acting_as(self, relation: str) -> "Node":
+    def acting_as(self, relation: str) -> Node:
         return Node(self.word, self.tag, relation, self.left, self.right)
 
-    def adding(self, *, left: Iterable["Node"] = (), right: Iterable["Node"] = ()) -> "Node":
+    def adding(self, *, left: Iterable[Node] = (), right: Iterable[Node] = ()) -> Node:
         return Node(self.word, self.tag, self.relation, (*left, *self.left), (*self.right, *right))
 
     @property
