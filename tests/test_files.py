@@ -58,7 +58,8 @@ def test_a_mangled_s3_url_is_refused(url, message):
 
 def test_windows_is_pointed_to_wsl():
     as_on_windows = (
-        "import sys, vog.files, vog.config; sys.platform = 'win32'; sys.modules.update(fcntl=None, resource=None)\n"
+        "import sys, vog.files, vog.config; sys.platform = 'win32'\n"
+        "sys.modules.update(fcntl=None, resource=None)\n"
         "from vog.cli import main; main(['data', 'check', 'store'])"
     )
     refused = subprocess.run([sys.executable, "-c", as_on_windows], capture_output=True, text=True)

@@ -90,7 +90,7 @@ def test_fused_attention(queries, keys, width, rate, small_blocks, monkeypatch):
         return torch.einsum("ghmn,gnhe->gmhe", scores.softmax(-1) * kept / (1 - rate), v)
 
     expected = _with_gradients(literal, [x.double() for x in inputs])
-    assert max(map(relative_error, _with_gradients(seeded, inputs), expected, strict=False)) < 0.02
+    assert max(map(relative_error, _with_gradients(seeded, inputs), expected, strict=True)) < 0.02
 
 
 class _Autocast(torch.nn.Module):
@@ -123,7 +123,7 @@ def test_the_model_equals_the_papers_equations(store, precision, settings, monke
     expected = logits_and_gradients(
         DenseGrounder(model.double()), in_float64(device.send(first_batch(run, store)))
     )
-    errors = list(map(relative_error, found, expected, strict=False))
+    errors = list(map(relative_error, found, expected, strict=True))
     whole = relative_error(*(torch.cat([x.flatten() for x in tensors[1:]]) for tensors in (found, expected)))
     print(f"{precision}: logits {errors[0]:.1e}, gradient {whole:.1e}, its worst tensor {max(errors):.1e}")
     assert max(errors[0], whole) < {"fp32": 1e-4, "bf16": 0.03}[precision]

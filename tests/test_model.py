@@ -57,7 +57,7 @@ def test_the_fast_products_change_nothing(store, blocks, monkeypatch):
     model, batch = seeded_model(run), first_batch(run, store)
     found = logits_and_gradients(model, batch)
     expected = logits_and_gradients(DenseGrounder(model.double()), in_float64(batch))
-    assert max(map(relative_error, found, expected, strict=False)) < 1e-3
+    assert max(map(relative_error, found, expected, strict=True)) < 1e-3
 
 
 @pytest.mark.parametrize("name", ["vognet", "deep", "released"])

@@ -1,13 +1,11 @@
 """Check a record of a user's file against a type that states each rule beside its field."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
 
 from vog import documents
 from vog.rules import adapter, wording
-
-Record = TypeVar("Record")
 
 # In place of pydantic's words, by its name for the fault.
 RULES = {

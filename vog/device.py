@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, Queue
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,8 +15,6 @@ import torch
 from vog.data.batch import Batch
 from vog.errors import UserError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 LARGE_MODEL = 4_000_000  # weights. The products of a smaller one are too short to gain from bf16 on a CPU
 
@@ -99,7 +96,9 @@ class Device:
             tensor.record_stream(torch.cuda.default_stream(self.where))
         return sent
 
-    def read_ahead(self, make: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def read_ahead[Item, Result](
+        self, make: Callable[[Item], Result], items: Iterable[Item]
+    ) -> Iterator[Result]:
         """`map(make, items)` on threads, a few items ahead. `items` too is advanced in the background."""
         ready: Queue[Future[Result] | None] = Queue(self.readers)
         closed = threading.Event()

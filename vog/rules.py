@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import AfterValidator, TypeAdapter, ValidationError
 
 from vog.errors import UserError
 
-Settings = TypeVar("Settings")
 adapter = cache(TypeAdapter)
 
 

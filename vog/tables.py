@@ -28,7 +28,7 @@ class Table:
         grid = [self._header, *self.rows]
         first, *widths = (max(map(len, column)) for column in zip(*grid, strict=True))
         lines = [
-            "  ".join([name.ljust(first), *map(str.rjust, rest, widths, strict=False)]).rstrip()
+            "  ".join([name.ljust(first), *map(str.rjust, rest, widths, strict=True)]).rstrip()
             for name, *rest in grid
         ]
         return "\n".join([self.caption, "", *lines, "", *self.notes]).rstrip()

@@ -1,12 +1,10 @@
 """The processes that share a training run or an evaluation. Alone, a process is a group of one."""
 
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 import torch.distributed as dist
-
-Item = TypeVar("Item")
 
 
 @dataclass
@@ -49,7 +47,7 @@ class WorkerGroup:
         self._ballot = counts, dist.all_reduce(counts, group=self.group, async_op=True)
         return [0] * len(flags)
 
-    def collect(self, item: Item) -> list[Item]:
+    def collect[Item](self, item: Item) -> list[Item]:
         """Every member's item, by rank."""
         items = [item] * self.size
         if self.size > 1:

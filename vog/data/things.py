@@ -125,7 +125,7 @@ class ThingCollator:
         self.graphs, self.sizes, self.strategy = graphs, sizes, strategy
         self.detector, self.encoder = _Vectors(embeddings, "noun"), _Vectors(embeddings, "clause")
         self.clauses = np.array([self.encoder.find(clause_texts(query)) for query in queries])
-        self.lengths = np.array(list(map(sentence_length, queries, graphs, strict=False)), np.float32)
+        self.lengths = np.array(list(map(sentence_length, queries, graphs, strict=True)), np.float32)
 
         self.offsets = np.cumsum([0, *(len(graph.things) for graph in graphs)])
         things = [thing for graph in graphs for thing in graph.things]

@@ -101,7 +101,7 @@ def pick(
     picked_scores = np.full((len(wanted), *valid.shape[1:3]), -np.inf, np.float32)
     picked = np.zeros(picked_scores.shape, np.int64)
     picked_scores[row >= 0], picked[row >= 0] = scores[row[row >= 0]], best[row[row >= 0]]
-    r, c, f = np.indices(picked.shape, sparse=True)
+    r, c, f = np.ix_(*map(range, picked.shape))
     clip_scores = _clip_scores(store, groups, rows, np.maximum(scores.max(-1), 0), verb_probs)
     return Picks(
         groups.queries,

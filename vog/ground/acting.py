@@ -45,5 +45,6 @@ def _together(agent: Track, patient: Track, are_alike: bool) -> float:
 def best_pair(agents: Sequence[Track], patients: Sequence[Track], are_alike: bool) -> tuple[Track, Track]:
     """Things that `are_alike` could be given one object, and must not be."""
     return max(
-        product(agents, patients), key=lambda pair: sum(map(_alone, pair)) + _together(*pair, are_alike)
+        product(agents, patients),
+        key=lambda pair: sum(map(_alone, pair)) + _together(pair[0], pair[1], are_alike),
     )

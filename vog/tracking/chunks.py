@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -26,9 +26,6 @@ class Regions(Protocol):
     @property
     def looks(self) -> np.ndarray:
         """[N, D]: vectors that point alike for regions that look alike"""
-
-
-Found = TypeVar("Found", bound=Regions, covariant=True)
 
 
 @dataclass(frozen=True)

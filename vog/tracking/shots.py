@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -20,8 +19,6 @@ SAME_SCENE = 0.8  # a correlation
 FADE_REACHES = (0.1, 0.17, 0.27, 0.4)  # seconds from a cross-fade's middle to the pictures that it mixes
 FADE_ERROR = 0.75  # 0 for an exact mix of two pictures, and 1 for either of them
 FADE_APART = 0.25  # of the candidates within this many seconds, the strongest is the middle
-
-Item = TypeVar("Item")
 
 
 class Opening(Enum):

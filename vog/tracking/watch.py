@@ -5,13 +5,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Generic
 
 import numpy as np
 from PIL import Image
 
 from vog.errors import UserError
-from vog.tracking.chunks import Chunk, Found, Trail
+from vog.tracking.chunks import Chunk, Regions, Trail
 from vog.tracking.colours import colours_of
 from vog.tracking.flow import Step, carry, grey_size, own_motion, steps
 from vog.tracking.shots import Opening, openings, windows
@@ -125,7 +124,7 @@ def _trail(
 
 
 @dataclass
-class _Draft(Generic[Found]):
+class _Draft[Found: Regions]:
     shot: int
     frames: list[tuple[int, float, float]] = field(default_factory=list)  # number, time, change
     keyframes: list[int] = field(default_factory=list)
@@ -140,7 +139,7 @@ class _Draft(Generic[Found]):
         )
 
 
-def _chunks(
+def _chunks[Found: Regions](
     shot: int, moments: Iterator[_Moment], video: Video, look: Callable[[Image.Image], Found], most: int
 ) -> Iterator[Chunk[Found]]:
     size, stride = (video.width, video.height), math.ceil(video.rate / TRAIL_RATE)
@@ -168,7 +167,7 @@ def _chunks(
     yield draft.chunk()
 
 
-def watch(
+def watch[Found: Regions](
     video: Video,
     look: Callable[[Image.Image], Found],
     start: float | None = None,

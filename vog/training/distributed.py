@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 import torch
@@ -36,7 +36,6 @@ from vog.training.loop import Trainer
 from vog.training.stream import sample_with_ray
 from vog.workers import WorkerGroup
 
-Result = TypeVar("Result")
 MAX_FAILURES = 10  # of workers or nodes
 
 

@@ -154,7 +154,7 @@ class Video(ABC):
 
     def frame_at(self, seconds: np.ndarray | float) -> np.ndarray:
         """The number of the frame on screen at each time."""
-        return np.maximum(np.searchsorted(self.times, seconds + 1e-6, side="right") - 1, 0)
+        return np.asarray(np.maximum(np.searchsorted(self.times, seconds + 1e-6, side="right") - 1, 0))
 
     def span(self, start: float | None, end: float | None) -> tuple[float, float]:
         """The part of a time range that the video covers."""
