@@ -73,7 +73,7 @@ def test_a_recipe_may_be_spelt_in_many_ways(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("train:\n\tlr: 1", "line 2 .*Indent with spaces"),
+        ("train:\n\tlr: 1\n  epochs: 2", "line 2 .*Indent with spaces"),
         ("seed: 1\ntrain:\n  epoch: 1", "line 3: the setting train.epoch"),
         ("seed: 1\ntrain:\n  lr: 0,001", "line 3: the setting train.lr"),
         ("seed: 1\ntrain:\n  epochs: 0", "line 3: train.epochs=0 is not possible"),

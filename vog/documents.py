@@ -96,15 +96,16 @@ _SLIP = r",(?=\s*[}\]])|^[ \t]*(?:#|//).*"  # a comma before a closing bracket, 
 _TEXT_OR_SLIP = re.compile(rf'("(?:[^"\\\n]++|\\.)*+"?)|{_SLIP}', re.M)
 
 
-def _read_json_text(url: files.Location) -> str:
-    text = read_text(url).replace("\r\n", "\n").replace("\r", "\n")
+def without_slips(text: str) -> str:
+    """JSON without the comments and last commas that people leave in it."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     may_slip = re.search(r",\s*[}\]]", text) or re.search(r"\n[ \t]*[#/]", f"\n{text}")
     return _TEXT_OR_SLIP.sub(r"\1", text) if may_slip else text
 
 
 def read_json(url: files.Location) -> Any:
     try:
-        return _DECODER.decode(_read_json_text(url))
+        return _DECODER.decode(without_slips(read_text(url)))
     except (ValueError, RecursionError) as error:
         raise UserError(f"{url} is not valid JSON: {error}.") from None
 
@@ -118,7 +119,7 @@ def read_jsonl(url: files.Location, mistakes: Mistakes | None = None) -> Iterato
 
     A fault is raised, unless it can be added to `mistakes`.
     """
-    text = _read_json_text(url)
+    text = without_slips(read_text(url))
     if not re.match(r"\s*\[", text) and (long := re.search(rf"(?m)^.{{{MAX_LINE + 1}}}", text)):
         number = text.count("\n", 0, long.start()) + 1
         raise UserError(f"{url}, line {number} is longer than the limit of {MAX_LINE:,} characters.")

@@ -1,5 +1,6 @@
 """Read the YAML that users write, within limits, and say on which line a mistake is."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -16,8 +17,13 @@ MAX_NODES = 10_000  # also OmegaConf's limit once aliases are expanded
 
 
 def _read(url: str) -> str:
-    """A web page's no-break spaces look like the spaces that YAML needs."""
-    return documents.read_text(url, MAX_BYTES).replace("\xa0", " ")
+    """No-break spaces and tabs look like YAML's spaces. Among spaces, a tab has no clear depth."""
+    text = documents.read_text(url, MAX_BYTES).replace("\xa0", " ")
+    return (
+        text
+        if re.search(r"(?m)^\t* +\S", text)
+        else re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text)
+    )
 
 
 def read_yaml(url: str) -> dict[str, Any]:

@@ -134,6 +134,19 @@ def test_mot_leaves_out_what_is_ignored_or_hidden(folder):
     assert [box[2:] for box in boxes] == [(0, 10, 20, 40, 60)]
 
 
+def test_mot_reads_decimal_commas_and_never_shifts_a_column(folder):
+    given = GIVEN | {"phrases": {"class 1": "A man"}}
+    assert boxes_in(named(folder, "gt.txt", "1;1;10;20;30,5;4e1;1;1;1", **given))[0][2:] == (
+        0,
+        10,
+        20,
+        40.5,
+        60,
+    )
+    with pytest.raises(UserError, match="line 1 is not as MOT"):
+        read_annotations(named(folder, "gt.txt", "1,1,10,20,,40,1,1,1", **given))
+
+
 def test_label_studio_slides_between_keyframes_at_its_own_rate(folder):
     def task(video, *keyframes):
         sequence = [

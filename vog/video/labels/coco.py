@@ -13,7 +13,7 @@ def read(url: str, document: dict[str, Any]) -> Iterator[Labelled]:
         video, annotations = (document.get("info") or {}).get("video"), list(document["annotations"])
     for number, annotation in enumerate(annotations, 1):
         with expecting(where := f"{url}, annotation {number}", "COCO"):
-            if annotation.get("iscrowd"):
+            if float(annotation.get("iscrowd") or 0):
                 continue
             image, attributes = (
                 images[annotation["image_id"]],
@@ -22,6 +22,6 @@ def read(url: str, document: dict[str, Any]) -> Iterator[Labelled]:
             frame = image.get("frame", frame_in(image["file_name"]))
             if frame is None and len(images) > 1:
                 raise ValueError('its image has no "frame", and no name such as frame_000012.jpg (from 0)')
-            box = {"frame": frame or 0, "box": corners(*annotation["bbox"])}
+            box = {"frame": frame or 0, "box": corners(*map(float, annotation["bbox"]))}
             id, label = str(attributes.get("track_id", "")), names[annotation["category_id"]]
         yield Labelled(where, id, label, attributes, [(where, box)])

@@ -16,7 +16,7 @@ from vog.video.labels import coco, cvat, label_studio, mot, result
 from vog.video.labels.tracks import Labelled, expecting
 
 _IN_ARCHIVE = re.compile(r"(?!__MACOSX)(.*/)?([^./][^/]*\.xml|gt/gt\.txt|annotations/instances[^/]*\.json)")
-_MOT_ROW = re.compile(r'^[ \t"]*\d+(\.0*)?([ \t,;"]+-?[\d.]+){5}', re.M)
+_MOT_ROW = re.compile(r'^[ \t"]*\d+(\.0*)?([ \t,;"]+-?[\d.][\d.eE+-]*){5}', re.M)
 
 AspectOf = Callable[[str | None], float]
 
@@ -45,7 +45,7 @@ def _read(url: str, text_of: Callable[[str], str], aspect_of: AspectOf) -> Itera
             return mot.read(url, text, labels, json.loads(text_of(beside) or "{}"))
     document: Any = None
     with suppress(ValueError, RecursionError):  # the reader of annotations names the line
-        document = json.loads(text)
+        document = json.loads(documents.without_slips(text))
     items = document if isinstance(document, list) else [document]
     keys = set(items[0]) if items and isinstance(items[0], dict) else set()
     if {"images", "annotations"} <= keys:

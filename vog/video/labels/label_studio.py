@@ -26,7 +26,7 @@ def read(url: str, tasks: list[Any], aspect_of: Callable[[str | None], float]) -
         for region in (one for one in results if one.get("type") == "videorectangle"):
             with expecting(where := f"{url}, task {number}, region {region.get('id')}", "Label Studio"):
                 id, value = region.get("id"), region["value"]
-                is_turned = any(keyframe.get("rotation") for keyframe in value["sequence"])
+                is_turned = any(float(keyframe.get("rotation") or 0) for keyframe in value["sequence"])
                 aspect = aspect_of(video) if is_turned else 1
                 boxes = [(where, box) for box in _boxes(value, data.get("fps"), aspect)]
                 label = str(labels.get(id, [""])[0])
@@ -35,11 +35,17 @@ def read(url: str, tasks: list[Any], aspect_of: Callable[[str | None], float]) -
 
 def _boxes(value: dict[str, Any], rate: Any, aspect: float) -> Iterator[dict[str, Any]]:
     """A keyframe that is `enabled` slides to the next, or lasts to the video's end."""
-    sequence = sorted(value["sequence"], key=lambda keyframe: keyframe["frame"])
+    numbered = (
+        one | {"frame": int(one["frame"]), "time": float(one.get("time") or 0)} for one in value["sequence"]
+    )
+    sequence = sorted(numbered, key=lambda keyframe: keyframe["frame"])
     timed = (keyframe["frame"] / keyframe["time"] for keyframe in sequence[::-1] if keyframe.get("time"))
     rate = float(next(timed, rate or DEFAULT_RATE))
     for keyframe, following in zip_longest(sequence, sequence[1:]):
-        first, stop = keyframe["frame"], following["frame"] if following else value.get("framesCount", 0) + 1
+        first, stop = (
+            keyframe["frame"],
+            following["frame"] if following else int(value.get("framesCount", 0)) + 1,
+        )
         stop = max(stop, first + 1) if keyframe.get("enabled", True) else first + 1
         if not 1 <= first < stop <= MAX_FRAMES:
             raise ValueError(f"frames must be from 1 to {MAX_FRAMES:,}")
@@ -50,5 +56,5 @@ def _boxes(value: dict[str, Any], rate: Any, aspect: float) -> Iterator[dict[str
         for frame in range(first, stop):
             x, y, width, height, degrees = (here + (there - here) * (frame - first) / (stop - first)).tolist()
             x1, y1, x2, y2 = upright(corners(x * aspect, y, width * aspect, height), degrees, (x * aspect, y))
-            time = min((frame - 0.5) / rate, value.get("duration") or np.inf)
+            time = min((frame - 0.5) / rate, float(value.get("duration") or np.inf))
             yield {"time": time, "box": [x1 / aspect, y1, x2 / aspect, y2]}
