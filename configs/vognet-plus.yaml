@@ -1,4 +1,4 @@
-# The recipe for new work. docs/plus.md says what each part adds, and where that was measured.
+# A small form of the paper's model that learns quickly. docs/plus.md says what each part adds, and where that was measured.
 model:
   role_names: true
   rotary: true

@@ -1,4 +1,4 @@
-"""Turn J-HMDB with sentences into an annotations file for `vog data from-videos`. See docs/videos.md.
+"""Turn J-HMDB with sentences into an annotations file for `vog data from-videos`. See docs/plus.md.
 
 python examples/jhmdb.py JHMDB_FOLDER SPLIT OUT.jsonl
 

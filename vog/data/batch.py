@@ -1,6 +1,6 @@
 """What the model and the loss are given.
 
-Axes: B queries, C clips, F frames, P proposals, K role slots, R scored roles, W words.
+The axes are those of model/grounder.py.
 """
 
 from collections.abc import Callable

@@ -3,7 +3,7 @@
 With no transformer it is ImgGrnd, with the first VidGrnd, and with both VOGNet. `kernels/` has the quick
 forms of the operations called here, and `dense.py` the literal model that the tests hold this one to.
 
-The key of axes, for the whole package:
+The key of axes, for the model, its batches and its metrics:
 
     B  queries of a batch       C  clips of a group        G  sets of tokens that attend among themselves
     Q  queries of a store       F  frames of a clip        I  tokens that attend
@@ -12,6 +12,8 @@ The key of axes, for the whole package:
     W  words of a batch         N  proposals of a frame,   E  the width of a head
     D  the width of a feature      once a strategy has     S  the width of a segment or a sentence
                                    placed the clips
+
+Things, candidates and keyframes are not the paper's. A file that has them names its further axes at its top.
 """
 
 from functools import partial
