@@ -7,13 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vog.device import has_gpu
+
 Product = Callable[[Tensor], Tensor]
 WEIGHT_LEVELS = 63  # seven bits, since AVX2 adds pairs of byte products in 16 bits
 SPREAD = 64
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if has_gpu() else "cpu")
 
 
 @cache
