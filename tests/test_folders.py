@@ -72,6 +72,21 @@ def test_inputs_and_others_files_are_not_replaced(tmp_path):
     assert visible(tmp_path) == OLD | {"sheet.jpg": b"mine"}
 
 
+def test_a_file_that_the_user_has_corrected_is_not_replaced(tmp_path):
+    def write(name):
+        with folders.committing(tmp_path, "ground") as draft:
+            files.write(files.join(draft, name), b"as found")
+
+    write("cvat.xml")
+    (tmp_path / "cvat.xml").write_text("corrected")
+    for name in "cvat.xml", "other.json":
+        with pytest.raises(UserError, match=r"cvat\.xml was changed"):
+            write(name)
+    (tmp_path / "cvat.xml").rename(tmp_path / "mine.xml")
+    write("cvat.xml")
+    assert (tmp_path / "mine.xml").read_text() == "corrected"
+
+
 def test_parts_and_the_unlisted_files_of_an_older_vog(tmp_path):
     for name in ".vog-ground", "a.csv", "a-old.png", "notes":
         (tmp_path / name).touch()

@@ -15,7 +15,7 @@ from vog.evaluation.predict import Evaluation
 from vog.evaluation.statistics import CANNOT_TELL, REAL, THESE_RUNS, Tally, difference, summary
 from vog.formats import checksum
 from vog.recipes import dotted
-from vog.run import Run
+from vog.run import Run, locate
 from vog.tables import Table, comma_separated
 from vog.training.api import open_evaluation, predict
 from vog.training.checkpoint import FREE_SETTINGS
@@ -43,7 +43,7 @@ def compare(
     """
     if by not in FIGURES:
         raise UserError(f"--by {by} is not possible: it must be one of {', '.join(FIGURES)}.")
-    urls = [files.absolute(run) for run in runs]
+    urls = list(map(locate, runs))
     if len(set(urls)) < max(len(urls), 2):
         raise UserError("Give two runs or more, and each of them once.")
     if out and not files.absolute(out).lower().endswith((".md", ".tex", ".csv")):
@@ -64,7 +64,7 @@ def compare(
     if only_seeds:  # whatever the videos say, it is training's noise
         tests = [test | {"verdict": CANNOT_TELL} for test in tests]
     settings = [_settings(jobs[row[0]].run) | {"seed": [results[i]["seed"] for i in row]} for row in rows]
-    keys = {key: None for one in settings for key in one}
+    keys = {key: None for one in settings for key, value in one.items() if value != {}}
     varied = [key for key in keys if any(one.get(key) != settings[0].get(key) for one in settings)]
     document = {
         "by": by,
@@ -161,7 +161,7 @@ def table(comparison: Comparison) -> Table:
         test = row["against_first"]
         verdict = "They differ only by seed, so this is noise." * comparison["only_seeds"]
         notes.append(
-            f"{row['name']} against {rows[0]['name']}: {by} {test['difference']:+.1f} "
+            f"{row['name']} against {rows[0]['name']}: {by} {test['difference']:+z.1f} "
             f"({wording.describe_interval(test['interval'])}, p = {test['p']:.2g}). "
             + (verdict or _VERDICTS[test["verdict"]])
         )

@@ -1,5 +1,6 @@
 """Which folders a command may write to, and how it replaces a result of several files all at once."""
 
+import hashlib
 import json
 import os
 import re
@@ -16,6 +17,7 @@ _CLUTTER = re.compile(
     r"|\.(git)?keep|\.gitignore|lost\+found|\.Trash.*|\.Spotlight-V100|\.fseventsd|\.nfs[0-9a-f]+",
     re.IGNORECASE,
 )
+_PICTURES = ".mp4", ".jpg", ".png"
 
 
 def contents(url: files.Location) -> list[str]:
@@ -32,7 +34,7 @@ def require_ours(url: files.Location, kind: str, *markers: str) -> bool:
 
 
 def _marker(url: files.Location, command: str) -> str:
-    """Refuses a folder that is not the command's. The marker lists the files of each result in it."""
+    """Refuses a folder that is not the command's. The marker lists each result's files and checksums."""
     name = f".vog-{command.replace(' ', '-')}"
     require_ours(url, f"a folder of `vog {command}`", name)
     return files.join(url, name)
@@ -58,6 +60,16 @@ def _recorded(marker: str) -> dict[str, list[str]]:
             for part, names in record.items()
         }
     return {}
+
+
+def _checksums(url: str, names: Iterable[str]) -> dict[str, str]:
+    """Of those files that are there and that someone might edit."""
+    paths = {name: files.join(url, name) for name in names if not name.endswith(_PICTURES)}
+    return {
+        name: hashlib.sha256(files.read(path)).hexdigest()
+        for name, path in paths.items()
+        if files.exists(path)
+    }
 
 
 @contextmanager
@@ -86,10 +98,18 @@ def committing(
             old = [name for name in files.walk(url) if re.fullmatch(unlisted, name)]
         refuse_overwriting(inputs, [files.join(url, name) for name in old])
         _settle(url, [name for names in record.values() for name in names])
+        checksums, present = f"{part} checksums", _checksums(url, old)
+        written = set(record.get(checksums, present.values()))
+        if edited := [name for name, checksum in present.items() if checksum not in written]:
+            raise UserError(
+                f"{files.join(url, edited[0])} was changed after vog wrote it, and the new result would "
+                "replace it. Move or delete it, or give another --out."
+            )
         draft = files.join(url, files.COMMIT, "new")
         try:
             yield draft
             new = files.walk(draft)
+            fresh = list(_checksums(draft, new).values())
             for name in {*old, *new}:
                 if "/" in name:
                     files.subfolder(url, name.rpartition("/")[0])
@@ -99,7 +119,7 @@ def committing(
                         "result. Move it, or give another --out."
                     )
             old = sorted({*old, *new})  # all are ours, wherever the next steps stop
-            documents.write_json(marker, record | {part: old})
+            documents.write_json(marker, record | {part: old, checksums: [*present.values(), *fresh]})
             if not (files.is_local(url) and _switch(Path(url), old)):
                 for name in sorted(old, key=lambda name: name != last):
                     files.remove(files.join(url, name))
@@ -108,7 +128,7 @@ def committing(
         finally:
             _settle(url, old)
         with suppress(files.StorageError):  # the result stands, and the longer list serves as well
-            documents.write_json(marker, record | {part: new})
+            documents.write_json(marker, record | {part: new, checksums: fresh})
 
 
 def _link_of(name: str) -> Path:

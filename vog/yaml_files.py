@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import yaml
 from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from vog import documents
 from vog.errors import UserError
@@ -79,6 +79,7 @@ def errors_at(source: str) -> Iterator[None]:
         yield
     except OmegaConfBaseException as error:
         key, cause = getattr(error, "full_key", None), str(error).splitlines()[0]
+        cause = "There is no such setting." if isinstance(error, ConfigKeyError) else cause
         refusal = f"the setting {key} is refused. " if key else ""
         raise UserError(f"{place(source, key)}: {refusal}{cause}") from None
     except yaml.MarkedYAMLError as error:

@@ -61,7 +61,7 @@ def evaluation_groups(
     """
     rows = store.rows(split)
     if not len(rows):
-        raise UserError(f"{store.url} has no {split} query with a box. Add some, or choose another split.")
+        raise UserError(f"{store.url} has no {split} query with a box. Add some, or give another --split.")
     if file is not None:
         groups = _read(store, split, rows, file)
         if not target_first and clips > 1:

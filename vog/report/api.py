@@ -94,7 +94,11 @@ def _training_charts(run: Run) -> Iterator[Chart]:
         chart = line_chart(
             "epoch", [record["epoch"] for record in epochs], _metric_series(results), mark=best
         )
-        yield "Validation (%)", f"{results[0]['strategy'].upper()}, {threshold}", chart
+        yield (
+            ("Training clips (%)" if results[0].get("split") == "train" else "Validation (%)"),
+            f"{results[0]['strategy'].upper()}, {threshold}",
+            chart,
+        )
 
 
 def _threshold_chart(job: Evaluation, picks: Picks) -> Chart:

@@ -13,6 +13,7 @@ import av
 import numpy as np
 from av.stream import Disposition
 
+from vog import files
 from vog.video.decode import check_size, open_file, unreadable
 
 MISSING_SECONDS = 0.25  # a file that ends this much earlier than its header says was cut short
@@ -31,7 +32,7 @@ def open_stream(url: str) -> Iterator[av.VideoStream]:
             with av.open(file, "r", container_options=options) as container:
                 yield _picture_track(url, container.streams.video)
         except av.FFmpegError as error:
-            raise unreadable(url, str(error.strerror)) from error
+            raise unreadable(url, str(error.strerror) if files.size(url) else "it is empty") from error
 
 
 def _picture_track(url: str, streams: Iterable[av.VideoStream]) -> av.VideoStream:
