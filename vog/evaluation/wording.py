@@ -6,7 +6,7 @@ TITLES = {"acc": "Acc", "sacc": "SAcc", "cons": "Cons", "vacc": "VAcc"}
 
 
 def describe_interval(interval: list[float]) -> str:
-    return "{:z.1f} to {:z.1f}".format(*interval)
+    return " to ".join(f"{end:z.1f}" for end in interval)
 
 
 def describe_intervals(result: dict[str, Any]) -> list[str]:
