@@ -18,7 +18,6 @@ from vog.asrl.build_sources import align, read_segments
 from vog.asrl.features import SETTINGS
 from vog.asrl.release import CAPTIONS
 from vog.data.gather import gather
-from vog.data.store import Store
 from vog.errors import UserError
 from vog.language.words import offsets, tokenize
 
@@ -145,7 +144,7 @@ def test_queries_splits_and_groups_without_features(tmp_path, ray_cluster, monke
     labelled = label_segments(read_segments(*sources, None)[0], "rules")
     monkeypatch.setattr("vog.asrl.build.label_segments", lambda *_, **__: deepcopy(labelled))
     assert_survives(lambda: build_asrl(*sources, store.url, replace=True), store.url, checked_id)
-    assert set(Store(store.url).queries["split"].to_pylist()) == {"train"}
+    assert set(build_asrl(*sources, store.url, replace=True).queries["split"].to_pylist()) == {"train"}
 
 
 def test_queries_join_the_release_s_features(tmp_path, pristine_release, asrl_store):

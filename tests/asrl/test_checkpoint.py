@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 import torch
@@ -30,7 +29,8 @@ def test_ddp_prefix_and_old_layer_norm_names_change_nothing(saved, convert):
         "module." + key.replace("norm.weight", "norm.gamma").replace("norm.bias", "norm.beta"): tensor
         for key, tensor in saved["model_state_dict"].items()
     }
-    assert Path(convert(saved).file(BEST)).read_bytes() == Path(plain.file(BEST)).read_bytes()
+    found, expected = (run.read_checkpoint(BEST)[0] for run in (convert(saved), plain))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
 
 def test_tensors_saved_on_a_gpu_load_without_one(saved, asrl_store, tmp_path, monkeypatch):
