@@ -9,12 +9,13 @@ from pathlib import Path
 
 import layouts
 import pytest
-from factories import random_store
+from factories import random_records, write_store
 from films import film, needs_models
 from modelling import TINY, tiny
 
 from vog import files
 from vog.cli import build_parser, main
+from vog.data.schema import Layout
 from vog.recipes import dotted
 from vog.sweep.plan import make_plan
 from vog.training.api import train
@@ -39,7 +40,8 @@ def python(text):
 
 def store_at(path):
     if not Path(path, "manifest.json").exists():
-        random_store(path, 20)
+        layout = Layout({"name": "random", "looks": True}, 3, 7, 6, 5)
+        write_store(path, layout, *random_records(layout, 20))
     return path
 
 
