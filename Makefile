@@ -12,11 +12,12 @@ setup: .venv/installed
 demo: .venv/installed
 	$(BIN)/vog demo --out runs/demo
 
-test: setup lint
+test: setup
 ifdef TESTS
+	$(MAKE) lint
 	$(PYTEST) $(TESTS)
 else
-	$(MAKE) --jobs 2 --keep-going first-half second-half
+	$(MAKE) --jobs 2 --keep-going second-half first-half lint
 endif
 
 first-half second-half: export OMP_NUM_THREADS = 1
