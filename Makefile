@@ -12,12 +12,11 @@ setup: .venv/installed
 demo: .venv/installed
 	$(BIN)/vog demo --out runs/demo
 
-test: setup
+test: setup lint
 ifdef TESTS
-	$(MAKE) lint
 	$(PYTEST) $(TESTS)
 else
-	$(MAKE) --jobs 2 --keep-going second-half first-half lint
+	$(MAKE) --jobs 2 --keep-going first-half second-half
 endif
 
 first-half second-half: export OMP_NUM_THREADS = 1

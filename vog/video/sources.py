@@ -25,7 +25,7 @@ MEDIA = re.compile(rf"[^.].*\.({_PHOTOS}|{_FILMS})", re.I | re.S)
 NUMBERED = re.compile(rf"(|.*\D)(\d{{1,18}})\.({_PHOTOS})", re.I | re.S)
 COMPARED_FRAMES = 8
 
-Source = str | os.PathLike[str] | Video | Image.Image | np.ndarray | Iterable[Image.Image | np.ndarray]
+type Source = str | os.PathLike[str] | Video | Image.Image | np.ndarray | Iterable[Image.Image | np.ndarray]
 
 
 def open_video(source: Source, fps: float | None = None) -> Video:

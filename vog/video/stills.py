@@ -38,7 +38,7 @@ EXIF_TURNS = {
     8: Turn(transpose=True, flip=True),
 }
 
-Still = str | Image.Image | np.ndarray  # a file's URL, or pixels
+type Still = str | Image.Image | np.ndarray  # a file's URL, or pixels
 
 
 class NotAStill(BadVideo):
