@@ -31,9 +31,11 @@ def index(test_data, tmp_path_factory, ray_cluster):
 
 
 @pytest.mark.parametrize(("number", "sentence"), list(enumerate(CLIPS.values())))
-def test_a_sentence_finds_its_video_and_no_other(index, number, sentence):
+def test_a_sentence_finds_its_video_first(index, number, sentence):
     hits = index.search(sentence)
-    assert {hit.video.rpartition("/")[2] for hit in hits} == {f"{number}.mp4"}
+    assert hits[0].video.endswith(f"/{number}.mp4")
+    # The wrestlers have hands and a bottle too, which can pass for a weak hit.
+    assert all(hit.score < hits[0].score - 0.15 for hit in hits if hit.video != hits[0].video)
     subject = next(track for track in hits[0].tracks if track["id"] == hits[0].things[0]["tracks"][0])
     assert all(hits[0].start - 0.001 <= box["time"] < hits[0].end for box in subject["boxes"])
 

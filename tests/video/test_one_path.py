@@ -33,8 +33,10 @@ def test_ground_and_eval_give_the_same_boxes_and_scores(store, video, tmp_path, 
     # A track may give up a keyframe's best box to stay on one object.
     boxes = grounder(video, SENTENCE, 1, 1.2).queries[0]["roles"][0]["boxes"]
     assert [box["frame"] for box in boxes] == store.clip(store.clip_ids.index("val")).numbers
-    assert boxes[0]["box"] == pytest.approx(picks[0]["box"], abs=0.06)
-    assert boxes[0]["score"] == pytest.approx(picks[0]["score"], rel=1e-3)
+    for box, regions, own in zip(boxes, footage.chunks[0].regions, scores, strict=True):
+        region = abs(regions.boxes - box["box"]).max(1).argmin()
+        assert box["box"] == pytest.approx(regions.boxes[region], abs=0.06)
+        assert box["score"] == pytest.approx(own[region], rel=1e-3)
 
 
 @pytest.fixture(scope="module")
