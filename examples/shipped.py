@@ -20,6 +20,7 @@ from vog.recipes import load_config
 from vog.run import BEST, SHIPPED, Run
 from vog.training.api import train
 from vog.video.from_videos import from_videos
+from vog.video.sources import open_video
 
 PHOTOS = 2400  # what one core extracts in under an hour
 VALIDATION_PERCENT = 6
@@ -47,8 +48,17 @@ def photos(folder: Path, count: int = PHOTOS) -> list[dict]:
     ]
 
 
+def halves(clip: dict) -> list[dict]:
+    """The store keeps one frame of a clip, as of a photo, so each clip is given as two."""
+    middle = open_video(clip["video"]).duration / 2
+    return [
+        clip | {"id": f"{clip['id']}-a", "end": middle},
+        clip | {"id": f"{clip['id']}-b", "start": middle},
+    ]
+
+
 def annotations(flickr: Path, actions: Path, out: Path, count: int = PHOTOS) -> Path:
-    clips = [clip for clip in jhmdb.convert(actions, 1) if clip["split"] != "test"]
+    clips = [half for clip in jhmdb.convert(actions, 1) if clip["split"] != "test" for half in halves(clip)]
     out.write_text("".join(json.dumps(line) + "\n" for line in photos(flickr, count) + clips))
     return out
 

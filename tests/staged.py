@@ -36,7 +36,7 @@ class Blocks:
     looks: np.ndarray  # one-hot colours
 
 
-def find_blocks(picture):
+def find_blocks(picture, motion=None):
     pixels, boxes, colours = np.asarray(picture).astype(int), [], []
     for colour in range(3):
         mask = pixels[..., colour] - pixels.min(axis=2) > 60

@@ -50,7 +50,7 @@ def fitted(store, *overrides):
 
 
 def test_a_clip_that_resembles_every_sentence_gains_nothing():
-    bank, sentences = SentenceBank(5, 4, 3), torch.eye(3)
+    bank, sentences = SentenceBank(5, Layout({}, 1, 1, 6, 3)), torch.eye(3)
     descriptions = torch.zeros(1, 2, sum(bank.widths))
     bank.fit(descriptions[0, :1].expand(3, -1), sentences)
     descriptions[0, :, :3] = torch.tensor([[0.5, 0.5, 0.5], [0.1, 0, 0]])

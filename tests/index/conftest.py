@@ -19,7 +19,7 @@ class BlockExtractor:
     def __init__(self, layout):
         self.layout = layout
 
-    def regions(self, picture):
+    def regions(self, picture, motion):
         BlockExtractor.seen += 1
         boxes, random = find_blocks(picture).boxes, np.random.default_rng(zlib.crc32(picture.tobytes()))
         features = random.normal(size=(len(boxes), self.layout.proposal_width)).astype(np.float16)

@@ -45,7 +45,7 @@ def test_members_keep_their_identity_through_a_crossing(crossing):
 def test_colours_alone_tell_two_objects_apart():
     places = [block(60, 40), block(130, 40)]
     frames = [stage(1, zip((RED, BLUE), places[:: 1 if n < 4 else -1], strict=True)) for n in range(8)]
-    look = lambda picture: Blocks(find_blocks(picture).boxes, np.ones((2, 3)))  # noqa: E731
+    look = lambda picture, _: Blocks(find_blocks(picture).boxes, np.ones((2, 3)))  # noqa: E731
     chunks = list(watch(open_video(frames, RATE), look, keyframes=range(8)))
     tracks = choose(chunks, np.ones((8, 2)), None)
     assert sorted(track.regions.tolist() for track in tracks) == [[0] * 8, [1] * 8]
@@ -115,3 +115,16 @@ def test_paths_are_the_best_that_there_are(seed):
 
     found = sum(worth(path, gains, costs) - 1.5 for path in all_paths(gains, costs, 1.5))
     assert found == pytest.approx(best(list(every)))
+
+
+def test_a_box_around_likelier_members_is_none_of_them():
+    chunks = [still([block(10, 40), block(60, 40), block(0, 30, 110, 70)], keys=3)]
+    assert [one.regions[0] for one in choose(chunks, np.array([[0.9, 0.8, 0.5]] * 3), None)] == [0, 1]
+    assert choose(chunks, np.array([[0.5, 0.4, 0.9]] * 3), None)[0].regions[0] == 2
+
+
+def test_a_likelier_passer_by_does_not_take_a_track_over():
+    frames = [stage(1, [(RED, block(60, 40)), (BLUE, block(100, 40))])] * 6
+    chunks = watched(frames, keyframes=range(6))
+    (track,) = choose(chunks, np.array([[0.9, 0.001]] * 3 + [[0.02, 0.5]] * 3))
+    assert track.regions.tolist() == [0] * 6

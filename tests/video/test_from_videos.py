@@ -90,7 +90,7 @@ def test_a_partial_file_drops_nothing_and_survives_faults(tmp_path, ray_cluster,
         def __init__(self, layout):
             self.layout = layout
 
-        def __call__(self, pictures):
+        def __call__(self, pictures, motions):
             return random_features(np.random.default_rng(0), self.layout)
 
         def embed(self, texts):

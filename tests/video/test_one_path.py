@@ -25,7 +25,7 @@ def test_ground_and_eval_give_the_same_boxes_and_scores(store, video, tmp_path, 
 
     grounder = VideoGrounder(tmp_path / "run", frames=2, threshold=0)
     footage = grounder.watch(open_video(video), 1, 1.2)
-    scores = expit(grounder.scorer(grounder.ask(SENTENCE), footage).regions[0])
+    scores = expit(grounder.scorer(grounder.ask(SENTENCE), footage)[0].regions[0])
     for regions, own, pick in zip(footage.chunks[0].regions, scores, picks, strict=True):
         assert regions.boxes[own.argmax()] == pytest.approx(pick["box"], abs=0.06)
         assert own.max() == pytest.approx(pick["score"], rel=1e-3)

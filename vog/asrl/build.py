@@ -168,7 +168,7 @@ def _on_videos(found: Labelled, paths: dict[str, str], out: files.Location, repl
             start, end = valid_span(one.span, one.duration, adjusted)
             start, end = (start, end) if start < end else (max(start - INSTANT, 0), end + INSTANT)
             annotated.append(AnnotatedClip(one.id, paths[one.video], one.split, one.video, start, end))
-    sampled, unreadable = sample_videos(annotated, FRAMES)
+    sampled, unreadable = sample_videos(annotated, writer.layout)
     clips = {name: one.clip for name, one in sampled.items()}
     sizes = {name: (float(WIDTH), WIDTH * clip.height / clip.width) for name, clip in clips.items()}
     queries = _placed(found, clips, sizes)

@@ -18,16 +18,24 @@ def clause_of(roles: list[Role]) -> str:
     return " ".join(word for role in roles for word in role.words).lower()
 
 
+def verb_of(roles: list[Role]) -> str:
+    return next((role.lemmas[0] for role in roles if role.name == "V" and role.lemmas), "")
+
+
+def clause_texts(query: Query) -> tuple[str, str, str]:
+    """Its clause, its whole sentence, and its verb or "" for none."""
+    return clause_of(query.roles), query.sentence.lower(), verb_of(query.roles)
+
+
 def _noun(role: Role) -> str | None:
     return role.lemmas[0] if role.lemmas and role.name != "V" else None
 
 
 def texts_of(query: Query) -> list[tuple[str, str]]:
-    """What is embedded of a query: its clause, its sentence, and the head lemma of each role but the verb."""
+    """What is embedded of a query: its `clause_texts`, and the head lemma of each role but the verb."""
     nouns = (("noun", noun) for noun in map(_noun, query.roles) if noun is not None)
-    return list(
-        dict.fromkeys([("clause", clause_of(query.roles)), ("clause", query.sentence.lower()), *nouns])
-    )
+    clause, sentence, verb = (("clause", text) for text in clause_texts(query))
+    return list(dict.fromkeys([clause, sentence, verb if verb[1] else clause, *nouns]))
 
 
 def all_texts(queries: Iterable[Query], tables: dict[str, pa.Table]) -> set[tuple[str, str]]:

@@ -19,7 +19,7 @@ from vog.data.graphs import TABLE, Graph, from_table
 from vog.data.sampling import Groups
 from vog.data.schema import Query
 from vog.data.store import Store
-from vog.data.texts import Embeddings, clause_of
+from vog.data.texts import Embeddings, clause_texts
 
 ROLES = ("", "ARG0", "ARG1", "ARG2", "ARGM-LOC")
 TRAITS = len(ROLES) + 6
@@ -39,8 +39,9 @@ class ThingBatch(Tensors):
     aspects: Tensor  # [B, C] width over height
     valid: Tensor  # [B, C, F, P]
 
-    clauses: Tensor  # [B, 2, S] each query's clause, and its whole sentence
+    clauses: Tensor  # [B, 3, S] each query's clause, its whole sentence, and its verb; zeros for none
     lengths: Tensor  # [B] the words of that sentence; 0 if it only names a thing
+    subjects: Tensor  # [B] the first thing of that clause
     owners: Tensor  # [2, T] each thing's query, and its place among that query's things
     named: Tensor  # [T, 2, E] the detector's embeddings of its words and of its noun
     described: Tensor  # [T, 2, S] the encoder's, of its words and of its action; zeros for no action
@@ -57,10 +58,6 @@ class ThingBatch(Tensors):
     known: Tensor | None = None  # [T, C, F] the frames in which it is known where the thing is, or is not
     present: Tensor | None = None  # [T, C] 1 in its own clip, 0 in one that lacks its noun, else NaN
     weights: Tensor | None = None  # [T]; over all parts of a step, they make the step's loss
-
-
-def clause_texts(query: Query) -> tuple[str, str]:
-    return clause_of(query.roles), query.sentence.lower()
 
 
 def sentence_length(query: Query, graph: Graph) -> int:
@@ -126,6 +123,7 @@ class ThingCollator:
         self.detector, self.encoder = _Vectors(embeddings, "noun"), _Vectors(embeddings, "clause")
         self.clauses = np.array([self.encoder.find(clause_texts(query)) for query in queries])
         self.lengths = np.array(list(map(sentence_length, queries, graphs, strict=True)), np.float32)
+        self.subjects = np.array([next(iter(graph.claimed), 0) for graph in graphs])
 
         self.offsets = np.cumsum([0, *(len(graph.things) for graph in graphs)])
         things = [thing for graph in graphs for thing in graph.things]
@@ -177,6 +175,7 @@ class ThingCollator:
             "aspects": sizes[..., 0] / sizes[..., 1],
             "clauses": self.encoder.matrix[self.clauses[groups.queries]],
             "lengths": self.lengths[groups.queries],
+            "subjects": starts + self.subjects[groups.queries],
             "owners": np.stack([query, np.arange(len(things)) - starts[query]]),
             "named": self.detector.matrix[self.named[things]],
             "described": self.encoder.matrix[self.described[things]],

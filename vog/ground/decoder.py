@@ -16,6 +16,8 @@ from vog.ground.footage import Footage
 from vog.ground.question import Asked, Question, is_groundable
 from vog.ground.scoring import Scores
 from vog.ground.spans import Span, during, find_spans, shots_of
+from vog.language.dictionary import dictionary
+from vog.language.repairs import ALIVE
 from vog.tracking.choose import choose
 from vog.tracking.chunks import Chunk
 from vog.tracking.tracks import Track
@@ -36,6 +38,7 @@ class _Stretch:
     chunks: list[Chunk]
     keys: slice  # of the video's keyframes
     tracks: dict[int, list[Track]] = field(default_factory=dict)
+    doubts: dict[tuple[int, int], float] = field(default_factory=dict)  # by agent and patient
 
 
 class Decoder:
@@ -54,13 +57,14 @@ class Decoder:
         self.boxes: list[list[result.ScoredBox]] = []  # by thing
 
     def __call__(self) -> dict[str, Any]:
+        self.spans = list(map(self._directed, self.question.clauses, self.spans, strict=True))
         things = [self._thing(at) for at in range(len(self.question.things))]
         queries = [self._query(*one, things) for one in zip(self.question.clauses, self.spans, strict=True)]
         return {"frames": self.moments, "things": things, "tracks": self.tracks, "queries": queries}
 
     @property
     def score(self) -> float:
-        """That of the least likely clause, in its best span."""
+        """That of the least likely clause, in its best span. Making the tracks can only lower it."""
         return _probability(min(spans[0].logit for spans in self.spans))
 
     def _is_found(self, logit: float) -> bool:
@@ -68,8 +72,20 @@ class Decoder:
 
     def _spans(self, row: int, asked: Asked) -> list[Span]:
         present = self.scores.present[asked.first :]
-        best, *others = find_spans(self.shots, self.scores.fits[row], present[asked.graph.claimed])
-        return [best, *(span for span in others if self._is_found(span.logit))]
+        return self._kept(find_spans(self.shots, self.scores.fits[row], present[asked.graph.claimed]))
+
+    def _directed(self, asked: Asked, spans: list[Span]) -> list[Span]:
+        """A span loses where the patient seems to be the one who acts. Only living things could swap."""
+        pair = self._pair(asked)
+        if not pair or not all(dictionary().kinds.get(self.question.noun(at)[1]) in ALIVE for at in pair):
+            return spans
+        for span in spans:
+            self._follow(pair[0], stretch := self._stretch(span))
+            span.logit -= stretch.doubts.get(pair, 0)
+        return self._kept(sorted(spans, key=lambda span: -span.logit))
+
+    def _kept(self, spans: list[Span]) -> list[Span]:
+        return [spans[0], *(span for span in spans[1:] if self._is_found(span.logit))]
 
     def _spans_of(self, thing: int) -> list[Span]:
         """Those of the clauses that claim it, or else of all in its sentence, in the clauses' order."""
@@ -111,23 +127,23 @@ class Decoder:
         follow = partial(choose, stretch.chunks, chances, count, least=least)
         return follow(taken) or follow()
 
-    def _action(self, thing: int) -> tuple[int, int] | None:
-        """The agent and the patient of the first clause in which it is one of them, if each is one object."""
-        for asked in self.question.clauses:
-            roles = {span.role: span.things for span in asked.clause.spans}
-            pair = [asked.first + at for role in ("ARG0", "ARG1") for at in roles.get(role, ())[:1]]
-            named = [self.question.things[at][1] for at in set(pair)]
-            if thing in pair and len(named) == 2 and all(one.count == 1 and not one.negated for one in named):
-                return pair[0], pair[1]
-        return None
+    def _pair(self, asked: Asked) -> tuple[int, int] | None:
+        """The clause's agent and patient, if each is one object."""
+        roles = {span.role: span.things for span in asked.clause.spans}
+        pair = [asked.first + at for role in ("ARG0", "ARG1") for at in roles.get(role, ())[:1]]
+        named = [self.question.things[at][1] for at in set(pair)]
+        is_pair = len(named) == 2 and all(one.count == 1 and not one.negated for one in named)
+        return (pair[0], pair[1]) if is_pair else None
 
     def _follow(self, thing: int, stretch: _Stretch) -> list[Track]:
-        pair = self._action(thing) if len(stretch.chunks[0].frames) > 1 else None
+        pairs = map(self._pair, self.question.clauses if len(stretch.chunks[0].frames) > 1 else ())
+        pair = next((pair for pair in pairs if pair and thing in pair), None)
         if pair and not stretch.tracks.keys() & set(pair):
             agents, patients = (self._tracks(at, stretch, OPTIONS) for at in pair)
             if agents and patients:
                 best = best_pair(agents, patients, self._is_rival(max(pair), min(pair)))
-                stretch.tracks |= {at: [track] for at, track in zip(pair, best, strict=True)}
+                stretch.tracks |= {pair[0]: [best.agent], pair[1]: [best.patient]}
+                stretch.doubts[pair] = best.doubt
         if thing not in stretch.tracks:
             count = self.question.things[thing][1].count
             stretch.tracks[thing] = self._tracks(thing, stretch, min(count or 1, OPTIONS))

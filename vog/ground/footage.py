@@ -12,6 +12,7 @@ from PIL import Image
 from vog.data.schema import Layout
 from vog.model.detections import appearance
 from vog.perception.extractor import Extractor
+from vog.perception.motion import Motion
 from vog.perception.parts import Regions
 from vog.progress import bar
 from vog.tracking.chunks import Chunk
@@ -61,8 +62,8 @@ class Footage:
         """Without `keyframes`, the detector sees the frames where the picture changes."""
         file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as its regions do)
 
-        def look(picture: Image.Image) -> Regions:
-            return _RegionsOnDisk(extractor.regions(picture), extractor.layout, file)  # type: ignore[return-value]
+        def look(picture: Image.Image, motion: Motion | None) -> Regions:
+            return _RegionsOnDisk(extractor.regions(picture, motion), extractor.layout, file)  # type: ignore[return-value]
 
         chunks, most = [], max(extractor.layout.frames, CHUNK_KEYFRAMES)
         frames = len(video.numbers(start, end))

@@ -87,11 +87,12 @@ class VideoGrounder:
 
     def answer(self, question: Question, footage: Footage) -> Result:
         """It needs no pixels, so `footage` can come from an index."""
-        return self.finish(self.decoder(question, footage))
+        return self.finish(*self.decoders(question, footage))
 
-    def decoder(self, question: Question, footage: Footage) -> Decoder:
+    def decoders(self, question: Question, *footages: Footage) -> list[Decoder]:
         """The first half of `answer`, which tells when each clause happens."""
-        return Decoder(question, footage, self.scorer(question, footage), self.threshold)
+        scored = zip(footages, self.scorer(question, *footages), strict=True)
+        return [Decoder(question, footage, scores, self.threshold) for footage, scores in scored]
 
     def finish(self, decoder: Decoder) -> Result:
         """The second half, which makes the tracks."""

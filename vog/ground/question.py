@@ -60,7 +60,7 @@ class Question:
                 for role, span in zip(roles, clause.spans, strict=True):
                     if is_groundable(span):  # a store's role is scored if it has a box
                         role.boxes, role.frames = [[0, 0, 1, 1]], [0]
-                query = Query(str(len(clauses)), "", "test", reading.text, roles)
+                query = Query(str(len(clauses)), "0", "test", reading.text, roles)
                 clauses.append(Asked(reading.text, clause, query, graph, len(things)))
             things += [(reading.text, thing) for thing in reading.things]
         wanted = {key for one in clauses for key in (*texts.texts_of(one.query), *one.graph.texts())}
@@ -70,11 +70,13 @@ class Question:
         """Its key among the embeddings."""
         return "noun", self.things[thing][1].head.lower()
 
-    def store(self, layout: Layout, width: int, height: int) -> Store:
-        """Its clauses as the queries of one clip, which has that size and no features."""
+    def store(self, layout: Layout, sizes: Sequence[tuple[int, int]]) -> Store:
+        """Its clauses as queries, and a clip of each width and height, which has no features."""
         queries = [one.query for one in self.clauses]
         tables = {
-            CLIPS: pa.Table.from_pylist([asdict(Clip("", "", width, height))], CLIP_SCHEMA),
+            CLIPS: pa.Table.from_pylist(
+                [asdict(Clip(str(n), "", *size)) for n, size in enumerate(sizes)], CLIP_SCHEMA
+            ),
             QUERIES: pa.Table.from_pylist(list(map(asdict, queries)), QUERY_SCHEMA),
             TEXTS: texts.to_table(self.embeddings),
             f"{graphs.TABLE}.parquet": graphs.to_table(

@@ -3,7 +3,9 @@
 Axes: T things, Q clauses, K keyframes, N regions.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import batched, pairwise
 from typing import Any
 
 import numpy as np
@@ -21,9 +23,11 @@ from vog.ground.footage import Footage
 from vog.ground.question import Question
 from vog.model.relations.model import RelationsModel
 from vog.perception.extractor import Extractor, stack
+from vog.perception.parts import Regions
 from vog.run import Run
 
-CLAUSES_AT_ONCE = 8
+CLAUSES_AT_ONCE, KEYFRAMES_AT_ONCE = 8, 40
+PAIRS_AT_ONCE = 2048  # of things, over all keyframes of a batch
 SURE = 30.0  # a logit
 # In SPAT a wrong clip only has to lose, so calibration can choose less. A lone video has no rival to lose to.
 MIN_THRESHOLD = 0.05
@@ -36,6 +40,9 @@ class Scores:
     regions: np.ndarray  # [T, K, N] that a region is the thing
     present: np.ndarray  # [T, K] that the thing is in the keyframe at all
     fits: np.ndarray  # [Q, K] that the keyframe shows the clause
+
+    def __getitem__(self, keys: slice) -> Scores:
+        return Scores(self.regions[:, keys], self.present[:, keys], self.fits[:, keys])
 
 
 class Scorer:
@@ -58,30 +65,45 @@ class Scorer:
                 self.threshold = max(self.threshold, MIN_THRESHOLD)
 
     @torch.inference_mode()
-    def __call__(self, question: Question, footage: Footage) -> Scores:
+    def __call__(self, question: Question, *footages: Footage) -> list[Scores]:
         layout, count = self.extractor.layout, len(question.clauses)
-        collate = self.run.collator(question.store(layout, footage.width, footage.height))
-        keyframes = sum(len(chunk.regions) for chunk in footage.chunks)
-        regions = np.full((len(question.things), keyframes, layout.proposals), -SURE, np.float32)
-        scores = Scores(regions, regions[..., 0].copy(), np.full((count, keyframes), SURE, np.float32))
+        collate = self.run.collator(question.store(layout, [(one.width, one.height) for one in footages]))
+        ends = np.cumsum([sum(len(chunk.regions) for chunk in one.chunks) for one in footages])
+        regions = np.full((len(question.things), ends[-1], layout.proposals), -SURE, np.float32)
+        scores = Scores(regions, regions[..., 0].copy(), np.full((count, ends[-1]), SURE, np.float32))
         done = 0
-        for chunk in footage.chunks:
-            clip, keys = stack(chunk.regions, layout), slice(done, done := done + len(chunk.regions))
-            part = Scores(scores.regions[:, keys], scores.present[:, keys], scores.fits[:, keys])
-            visual = vars(clip) | {"valid": np.arange(layout.proposals) < clip.counts[:, None]}
+        for clips, keyframes in self._groups(question, footages):
+            found, part = stack(keyframes, layout), scores[done : (done := done + len(keyframes))]
+            visual = vars(found) | {"valid": np.arange(layout.proposals) < found.counts[:, None]}
             for rows in np.split(np.arange(count), range(CLAUSES_AT_ONCE, count, CLAUSES_AT_ONCE)):
-                groups = Groups(rows, np.zeros((len(rows), 1), np.int64), np.zeros_like(rows))
-                shown = {name: np.repeat(x[None, None], len(rows), 0) for name, x in visual.items()}
+                groups = Groups(rows, np.tile(clips, (len(rows), 1)), np.zeros_like(rows))
+                shown = {
+                    name: np.repeat(x.reshape(1, len(clips), -1, *x.shape[1:]), len(rows), 0)
+                    for name, x in visual.items()
+                }
                 batch: Any = self.device.send(collate(groups, shown))
                 with self.device.autocast():
                     (self._by_things if self.is_calibrated else self._by_roles)(batch, question, rows, part)
             if not self.is_calibrated:
-                self._by_detector(clip.features, visual["valid"], question, part)
-        return scores
+                self._by_detector(found.features, visual["valid"], question, part)
+        return [scores[start:end] for start, end in pairwise([0, *ends])]
+
+    def _groups(
+        self, question: Question, footages: Sequence[Footage]
+    ) -> Iterator[tuple[Sequence[int], Sequence[Regions]]]:
+        """What the model sees at once: each clip's place among the `footages`, and the clips' keyframes."""
+        chunks = [(at, chunk.regions) for at, footage in enumerate(footages) for chunk in footage.chunks]
+        if not self.is_calibrated:  # the paper's model looks across a clip's frames
+            yield from (([at], regions) for at, regions in chunks)
+            return
+        pairs = sum(sorted(len(one.graph.things) ** 2 for one in question.clauses)[-CLAUSES_AT_ONCE:])
+        size = max(min(PAIRS_AT_ONCE // pairs, KEYFRAMES_AT_ONCE), 1)
+        for group in batched(((at, one) for at, regions in chunks for one in regions), size, strict=False):
+            yield [at for at, _ in group], [one for _, one in group]
 
     def _by_things(self, batch: ThingBatch, question: Question, rows: np.ndarray, out: Scores) -> None:
         assert isinstance(self.model, RelationsModel)
-        regions, present, fits = (x[:, 0].cpu().numpy() for x in self.model.answer(batch))
+        regions, present, fits = (x.flatten(1, 2).cpu().numpy() for x in self.model.answer(batch))
         query, place = batch.owners.cpu().numpy()
         things = [question.clauses[row].first for row in rows[query]] + place
         out.regions[things], out.present[things], out.fits[rows] = regions, present, fits

@@ -63,6 +63,12 @@ def _both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return both(torch.as_tensor(first), torch.as_tensor(second)).numpy()
 
 
+def _verdict(fit: np.ndarray, present: np.ndarray) -> float:
+    """A thing that is missing vetoes the clause. Once both are likely, the fit is what ranks it."""
+    logit = _both(fit, present)
+    return float(logit + (fit - logit) * logit.clip(0, 1))
+
+
 def _smoothed(logits: np.ndarray, times: np.ndarray) -> np.ndarray:
     near = (np.arange(len(times))[:, None] + np.arange(-6, 7)).clip(0, len(times) - 1)
     weights = np.exp(-0.5 * ((times[near] - times[:, None]) / SMOOTHING) ** 2)
@@ -89,6 +95,6 @@ def find_spans(shots: Sequence[Shot], fits: np.ndarray, present: np.ndarray) -> 
         for start, stop in _runs(shot, logits[shot.first : shot.first + len(shot.keys)]):
             keys = shot.first + np.flatnonzero((start <= shot.keys) & (shot.keys < stop))
             fit = fits[keys].mean() - MANY_SHOTS * np.log(len(shots))
-            logit = _both(fit, during(present[:, keys]).min(initial=np.inf))
-            spans.append(Span(shot, float(shot.edges[start]), float(shot.edges[stop]), keys, float(logit)))
+            logit = _verdict(fit, during(present[:, keys]).min(initial=np.inf))
+            spans.append(Span(shot, float(shot.edges[start]), float(shot.edges[stop]), keys, logit))
     return sorted(spans, key=lambda span: -span.logit)

@@ -1,6 +1,7 @@
 """Search an index by sentence."""
 
 from collections.abc import Iterable, Iterator
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from vog.report.objects import ROUNDING
 from vog.video.sources import open_video
 
 SHORTLIST = 10  # chunks that the model reads, beyond one for each hit that is asked for
+PASSAGES_AT_ONCE = 32
 MAX_TOP = 1000
 SUMMARY = "search.json"
 
@@ -34,7 +36,8 @@ def _hits(result: Result) -> Iterator[Hit]:
     """One for each span of the first clause, with the other clauses' best spans nearby."""
     first, *others = result["queries"]
     for span in first["spans"]:
-        score = min([span["score"], *(query["score"] for query in others)])
+        if (score := min([span["score"], *(query["score"] for query in others)])) <= result["threshold"]:
+            continue
         spans = [span, *(query["spans"][0] for query in others)]
         start, end = min(one["start"] for one in spans), max(one["end"] for one in spans)
         queries = [first | {"score": span["score"], "spans": [span]}, *others]
@@ -129,12 +132,17 @@ class Index:
         """The passages in which the model finds the sentence, each with the videos that hold it."""
         reader, question = self.reader, self.grounder.ask(sentence)
         clauses = [question.embeddings["clause", clause_of(one.query.roles)] for one in question.clauses]
-        for passage in reader.passages(reader.likeness(np.stack(clauses)), top + SHORTLIST):
-            first, *_ = copies = reader.videos[reader.keys[passage.start]]
-            chunks = reader.chunks(passage, self.grounder.extractor.layout.proposals)
-            footage = Footage(first.video, first.width, first.height, *reader.span(passage), chunks)
-            if (decoder := self.grounder.decoder(question, footage)).score > decoder.threshold:
-                yield decoder, [copy.video for copy in copies]
+        shortlist = reader.passages(reader.likeness(np.stack(clauses)), top + SHORTLIST)
+        for passages in batched(shortlist, PASSAGES_AT_ONCE, strict=False):
+            decoders = self.grounder.decoders(question, *map(self._footage, passages))
+            for passage, decoder in zip(passages, decoders, strict=True):
+                if decoder.score > decoder.threshold:
+                    yield decoder, [copy.video for copy in reader.videos[reader.keys[passage.start]]]
+
+    def _footage(self, passage: range) -> Footage:
+        known = self.reader.videos[self.reader.keys[passage.start]][0]
+        chunks = self.reader.chunks(passage, self.grounder.extractor.layout.proposals)
+        return Footage(known.video, known.width, known.height, *self.reader.span(passage), chunks)
 
     def describe(self, sentence: str, hits: list[Hit]) -> dict[str, Any]:
         """The document that `vog search --json` prints."""

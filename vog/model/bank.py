@@ -9,13 +9,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from vog.model.detections import Detections
+from vog.data.schema import Layout
+from vog.model.detections import Detections, look_width, motion_width, phrase_width
 from vog.model.kernels import MASKED
 
 SHARPNESS = 40.0  # on cosines
 RIDGE = 1.0  # for descriptions of unit spread
 SHIFT = 0.5  # how much of the regression's answer is added to a clip's embedding
-PARTS = (1.0, 0.7, 0.7)  # how much the scene, the actor's look and its track count in a description
+PARTS = (1.0, 0.7, 0.7, 1.0, 1.0)  # how much the scene and the actor's class, track, look and motion count
 TRACK_WIDTH = 12
 
 
@@ -42,23 +43,28 @@ def _track(boxes: Tensor, shares: Tensor) -> Tensor:
 
 
 class SentenceBank(nn.Module):
-    def __init__(self, size: int, phrase_width: int, segment_width: int) -> None:
+    def __init__(self, size: int, layout: Layout) -> None:
         super().__init__()
-        self.widths = [segment_width, phrase_width, TRACK_WIDTH]
-        self.actor = _fixed(phrase_width)  # the noun that the training sentences begin with, on average
+        segment_width, kept = layout.segment_width, filter(None, [look_width(layout), motion_width(layout)])
+        self.widths = [segment_width, phrase_width(layout), TRACK_WIDTH, *kept]
+        self.actor = _fixed(
+            phrase_width(layout)
+        )  # the noun that the training sentences begin with, on average
         self.weight, self.bias = _fixed(segment_width, sum(self.widths)), _fixed(segment_width)
         self.sentences, self.log_shares = _fixed(size, segment_width), _fixed(size, value=-math.log(size))
 
     def describe(self, found: Detections, segments: Tensor, boxes: Tensor, valid: Tensor | None) -> Tensor:
-        """[B, C, D], from the clip alone: its scene, and the look and track of its likeliest actor."""
+        """[B, C, D], from the clip alone: its scene, and the class, track and view of its likeliest actor."""
         height = (boxes[..., 3] - boxes[..., 1]).clamp(min=0.01)
         fits = 2 * (found.log_scores(self.actor.expand(len(boxes), 1, -1))[:, 0] + height.log())
         valid = torch.ones_like(fits, dtype=torch.bool) if valid is None else valid
         chosen = (fits.masked_fill(~valid, MASKED).softmax(-1) * valid)[..., None, :]  # [B, C, F, 1, P]
         shares = F.normalize(valid.any(-1).to(fits.dtype), 1, dim=-1)  # a blank frame has no actor
-        look = ((chosen @ found.embeddings).squeeze(-2) * shares[..., None]).sum(2)
+        kind, view = (
+            ((chosen @ x).squeeze(-2) * shares[..., None]).sum(2) for x in (found.embeddings, found.views)
+        )
         track = _track((chosen @ boxes).squeeze(-2), shares)
-        return torch.cat([F.normalize(segments, dim=-1).mean(2), look, track], -1)
+        return torch.cat([F.normalize(segments, dim=-1).mean(2), kind, track, view], -1)
 
     def forward(self, descriptions: Tensor, sentences: Tensor) -> Tensor:
         """[B, C]: the log of how much likelier the clip makes its sentence [B, S] than the bank's."""
@@ -72,11 +78,13 @@ class SentenceBank(nn.Module):
     def fit(self, descriptions: Tensor, sentences: Tensor) -> None:
         """Keep `sentences` [size, S], and regress them on their clips' `descriptions` [size, D]."""
         x, y = (part.double() - part.double().mean(0) for part in (descriptions, sentences))
-        scene, look, track = x.square().mean(0).split(self.widths)
-        spreads = scene.mean().expand_as(scene), look.mean().expand_as(look), track  # only its units differ
+        scene, kind, track, *views = x.square().mean(0).split(self.widths)
+        spreads = [part.mean().expand_as(part) for part in (scene, kind, *views)]
+        spreads.insert(2, track)  # only its units differ
+        parts = PARTS[: len(spreads)]
         scale = torch.cat(
-            [part / (len(spread) * spread + 1e-4).sqrt() for part, spread in zip(PARTS, spreads, strict=True)]
-        ) / math.hypot(*PARTS)
+            [part / (len(spread) * spread + 1e-4).sqrt() for part, spread in zip(parts, spreads, strict=True)]
+        ) / math.hypot(*parts)
         x = x * scale
         weight = SHIFT * torch.linalg.solve(x.T @ x + RIDGE * torch.eye(len(scale)), x.T @ y).T * scale
         self.weight.copy_(weight)

@@ -27,7 +27,6 @@ from vog.data.batch import Batch
 from vog.data.schema import Layout
 from vog.data.strategies import is_joined, to_clips, to_frames, to_scenes
 from vog.data.vocabulary import ROLE_NAMES
-from vog.model.detections import phrase_width
 from vog.model.kernels import (
     Bias,
     Heads,
@@ -191,7 +190,7 @@ class Grounder(nn.Module):
         if config.quick_start:
             self._quick_start()
         if config.prior:
-            self.prior = Prior(phrase_width(layout), layout.segment_width, config.role_width, config.bank)
+            self.prior = Prior(layout, config.role_width, config.bank)
             nn.init.zeros_(self.classifier.logit.weight)  # so that training starts from the prior alone
 
     def forward(self, batch: Batch) -> Logits:

@@ -5,16 +5,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vog.data.batch import Batch
+from vog.data.schema import Layout
 from vog.model.bank import SentenceBank
-from vog.model.detections import Detections
+from vog.model.detections import Detections, phrase_width
 from vog.model.kernels import Linear
 
 
 class Prior(nn.Module):
-    def __init__(self, phrase_width: int, segment_width: int, role_width: int, bank: int) -> None:
+    def __init__(self, layout: Layout, role_width: int, bank: int) -> None:
         super().__init__()
-        self.text = Linear(segment_width + phrase_width, role_width)
-        self.bank = SentenceBank(bank, phrase_width, segment_width) if bank else None
+        self.text = Linear(layout.segment_width + phrase_width(layout), role_width)
+        self.bank = SentenceBank(bank, layout) if bank else None
         # Of noun, clause and area, and then of the bank's verdict and height, which start in their place.
         self.mix = nn.Parameter(torch.tensor([1.0, 0, 0, 2.5, 1] if bank else [1.0, 1, 0.25]))
 

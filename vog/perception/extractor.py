@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -12,8 +14,9 @@ from vog.data.boxes import iou
 from vog.data.schema import Features, Layout
 from vog.data.texts import Embeddings
 from vog.device import keep_freed_memory
-from vog.model.detections import Detections, appearance, with_looks
+from vog.model.detections import MOTION, Detections, appearance, with_looks, with_motion
 from vog.perception.encoders import PatchEncoder
+from vog.perception.motion import Motion
 from vog.perception.owlvit import OwlVit
 from vog.perception.parts import Detector, Encoder, Regions
 from vog.perception.products import best_device
@@ -60,22 +63,26 @@ class Extractor:
         self.encoder: Encoder = own("encoder") or PatchEncoder(encoder, settings.quick)
         keep_freed_memory()
 
-    def __call__(self, pictures: Sequence[Image.Image]) -> Features:
+    def __call__(self, pictures: Sequence[Image.Image], motions: Sequence[Motion | None] = ()) -> Features:
+        """Without `motions`, the pictures are stills."""
         # A still, or a short clip, repeats frames.
         is_new = [at == 0 or picture != pictures[at - 1] for at, picture in enumerate(pictures)]
         distinct = [picture for picture, new in zip(pictures, is_new, strict=True) if new]
         size = BATCH_PICTURES[best_device().type]
         found = [one for at in range(0, len(distinct), size) for one in self._look(distinct[at : at + size])]
-        return stack([found[place] for place in np.cumsum(is_new) - 1], self.layout)
+        frames = zip_longest((found[place] for place in np.cumsum(is_new) - 1), motions)
+        return stack([self._moving(*frame, pictures[0].size) for frame in frames], self.layout)
 
-    def regions(self, picture: Image.Image) -> Regions:
-        return self._look([picture])[0]
+    def regions(self, picture: Image.Image, motion: Motion | None = None) -> Regions:
+        return self._moving(self._look([picture])[0], motion, picture.size)
 
     def embed(self, texts: Sequence[tuple[str, str]]) -> Embeddings:
         """Texts by kind: a "noun" or noun phrase goes to the detector, and a "clause" to the encoder."""
         found: Embeddings = {}
-        if clauses := [key for key in texts if key[0] == "clause"]:
-            found.update(zip(clauses, self.encoder.embed_texts([text for _, text in clauses]), strict=True))
+        if clauses := {key: key[1].rstrip(self.settings.trimmed) for key in texts if key[0] == "clause"}:
+            distinct = list(dict.fromkeys(clauses.values()))
+            vectors = dict(zip(distinct, self.encoder.embed_texts(distinct), strict=True))
+            found.update((key, vectors[text]) for key, text in clauses.items())
         if nouns := [key for key in texts if key[0] != "clause"]:
             asked = ["person" if re.fullmatch(self.settings.as_person, noun) else noun for _, noun in nouns]
             found.update(zip(nouns, self._embed_nouns(asked), strict=True))
@@ -113,6 +120,13 @@ class Extractor:
             features = features.astype(np.float16)
             regions.append(Regions(boxes, features, appearance(features, self.layout), scores, segment))
         return regions
+
+    def _moving(self, regions: Regions, motion: Motion | None, size: tuple[int, int]) -> Regions:
+        if not self.settings.motion:
+            return regions
+        count = len(regions.boxes)
+        motions = motion.of(regions.boxes, size) if motion and count else np.zeros((count, MOTION))
+        return replace(regions, features=with_motion(regions.features, motions, self.layout))
 
     def _keep(self, boxes: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if not len(boxes):

@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 from vog import custom
 from vog.data.schema import OPEN_VOCABULARY, Layout
 from vog.errors import UserError
-from vog.model.detections import feature_width
+from vog.model.detections import MOTION, feature_width
 from vog.perception.hub import Pretrained
 from vog.perception.nouns import OBJECTS, PEOPLE, WORN_AND_SCENERY
 from vog.yaml_files import errors_at, refuse_interpolation
@@ -37,6 +37,8 @@ class Settings:
     patches: int | None = None  # that the detector sees a picture in; None is as many as it was trained on
     quick: bool = False  # int8 products on a CPU, bf16 on a GPU
     looks: bool = False  # each region keeps the encoder's view of it
+    motion: bool = False  # and how it moves
+    trimmed: str = ""  # characters that are cut from the end of the encoder's texts
     nouns: str = OBJECTS  # regions are ranked by how well they fit any of these
     as_person: str = PEOPLE  # nouns that match are looked for as "person"
     prompt: str = "a photo of a "
@@ -113,6 +115,8 @@ def describe(
         patches=PATCHES,
         quick=True,
         looks=True,
+        motion=True,
+        trimmed=" .!",
         nouns=" ".join((OBJECTS + WORN_AND_SCENERY).split()),
         as_person="",
         max_overlap=0.75,
@@ -122,4 +126,4 @@ def describe(
         size=0.4,
     )
     extractor = {"name": OPEN_VOCABULARY} | asdict(settings) | named
-    return Layout(extractor, frames, proposals, feature_width(phrase, look), look)
+    return Layout(extractor, frames, proposals, feature_width(phrase, look + MOTION), look)

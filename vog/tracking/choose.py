@@ -4,23 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vog.data.boxes import iou
+from vog.data.boxes import iou, share_inside
 from vog.tracking.candidates import SAME_OBJECT, Candidates, Shot
 from vog.tracking.chunks import Chunk, Regions
 from vog.tracking.paths import all_paths, best_path
 from vog.tracking.tracks import Track, make_track
 
 CANDIDATES, MEMBERS = 8, 24  # regions of a keyframe that are tried for one object, and for several
-FAINT, FAINT_MEMBER = 0.03, 0.1  # below this share of the shot's best score, a region counts against a track
+FAINT, FAINT_MEMBER = 0.01, 0.1  # below this share of the shot's best score, a region counts against a track
 GAIN = 1.5  # the weight of a log score against the costs
-TAKEN_OVERLAP = 0.7
+TAKEN_OVERLAP, HELD = 0.7, 0.7
 RETURN_COST = 4.0  # of going on after a long absence
+LOYALTY = 2.0  # the weight of looking unlike the keyframe in which the object is surest
 BIRTH_COST = 3.0  # of another member
 
 
 def _gains(candidates: Candidates, faint: float) -> np.ndarray:
+    scores = candidates.scores.clip(max=1)  # they are sums of chances
     with np.errstate(divide="ignore"):
-        return GAIN * np.log(candidates.scores / (faint * candidates.scores.max()))
+        return GAIN * np.log(scores / (faint * scores.max()))
 
 
 def _free(boxes: np.ndarray, taken: Sequence[Track]) -> np.ndarray:
@@ -32,13 +34,23 @@ def _free(boxes: np.ndarray, taken: Sequence[Track]) -> np.ndarray:
     return free
 
 
-def _one_by_one(candidates: Candidates, paths: list[np.ndarray], count: int) -> list[np.ndarray]:
-    """`paths`, filled up to `count` with the best ones on other objects."""
+def _follow(candidates: Candidates, gains: np.ndarray) -> np.ndarray:
+    """The best path, held to one object: one likely passer-by would be worth a jump between keyframes."""
 
     def return_costs(node: int, key: int) -> np.ndarray:
         left, place = divmod(node, candidates.regions.shape[1])
         return RETURN_COST + candidates.unlikeness(left, key)[place]
 
+    path = best_path(gains, candidates.link_costs, return_costs)
+    surest = int(np.where(path >= 0, gains[range(len(path)), path], -np.inf).argmax())
+    unlike = candidates.unlikeness(surest, slice(None))[:, path[surest]]  # [K, M]
+    # Only against the likest candidate, since the object itself turns and the light changes.
+    unlike -= unlike.min(1, keepdims=True, where=np.isfinite(gains), initial=unlike.max())
+    return best_path(gains - LOYALTY * unlike, candidates.link_costs, return_costs)
+
+
+def _one_by_one(candidates: Candidates, paths: list[np.ndarray], count: int) -> list[np.ndarray]:
+    """`paths`, filled up to `count` with the best ones on other objects."""
     gains, boxes = _gains(candidates, FAINT), candidates.boxes
     while len(paths) < count:
         for path in paths:
@@ -47,7 +59,7 @@ def _one_by_one(candidates: Candidates, paths: list[np.ndarray], count: int) -> 
             gains[keys] = np.where(is_taken, -np.inf, gains[keys])
         if gains.max() == -np.inf:
             break
-        paths = [*paths, best_path(gains, candidates.link_costs, return_costs)]
+        paths = [*paths, _follow(candidates, gains)]
     return paths
 
 
@@ -56,6 +68,9 @@ def _members(candidates: Candidates) -> list[np.ndarray]:
     overlaps = iou(candidates.boxes[:, :, None], candidates.boxes[:, None]) > SAME_OBJECT
     for place in range(gains.shape[1]):
         gains[:, place + 1 :][overlaps[:, place, place + 1 :] & np.isfinite(gains[:, place, None])] = -np.inf
+    # A box around several likelier members is their group, and no member itself.
+    holds = share_inside(candidates.boxes[:, None], candidates.boxes[:, :, None]) > HELD
+    gains[(holds & (gains[:, None] > gains[:, :, None])).sum(2) > 1] = -np.inf
     # With few keyframes there is little to gain, so a member must cost less.
     return all_paths(gains, candidates.link_costs, BIRTH_COST * (1 - 0.9 / len(gains)))
 

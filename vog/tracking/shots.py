@@ -1,15 +1,14 @@
 """Where one shot ends and the next begins: at a cut, or in the middle of a cross-fade."""
 
 from bisect import bisect_left
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 
 import cv2
 import numpy as np
 
-from vog.tracking.flow import Step, steps
+from vog.perception.flow import Step, steps, windows
 
 CUT_MISMATCH = 0.25  # fast action stays under 0.2, and unrelated pictures are over 0.45
 UNRELATED = 0.45
@@ -26,26 +25,6 @@ class Opening(Enum):
 
     CUT = 0.06
     FADE = 0.2
-
-
-def windows[Item](
-    items: Iterable[Item], seconds: float, time: Callable[[Item], float]
-) -> Iterator[tuple[list[Item], int]]:
-    """For each item, those within `seconds` of it and one more on either side, and its place in them."""
-    held: deque[Item] = deque()
-    rest, place = iter(items), 0
-    while True:
-        while len(held) <= place or time(held[-1]) <= time(held[place]) + seconds:
-            if (item := next(rest, None)) is None:
-                break
-            held.append(item)
-        if place == len(held):
-            return
-        while place > 1 and time(held[1]) < time(held[place]) - seconds:
-            held.popleft()
-            place -= 1
-        yield list(held), place
-        place += 1
 
 
 @dataclass

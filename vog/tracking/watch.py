@@ -10,10 +10,12 @@ import numpy as np
 from PIL import Image
 
 from vog.errors import UserError
+from vog.perception.flow import Step, grey_size, steps, windows
+from vog.perception.motion import SECONDS, Motion
+from vog.tracking.carry import carry, own_motion
 from vog.tracking.chunks import Chunk, Regions, Trail
 from vog.tracking.colours import colours_of
-from vog.tracking.flow import Step, carry, grey_size, own_motion, steps
-from vog.tracking.shots import Opening, openings, windows
+from vog.tracking.shots import Opening, openings
 from vog.video.decode import Frame, Video
 
 KEYFRAMES_A_SECOND = 1.0  # on average, at most
@@ -21,6 +23,8 @@ SPARE_KEYFRAMES = 12  # for each video on top of those, which lets a short clip 
 UNREST_A_KEYFRAME = 0.4
 LONGEST_GAP = 3.0  # seconds between keyframes
 TRAIL_RATE = 26  # a trail holds at most this many frames a second
+
+type Look[Found] = Callable[[Image.Image, Motion | None], Found]
 
 
 class _Budget:
@@ -56,6 +60,7 @@ class _Moment:
     step: Step
     change: float
     is_key: bool
+    motion: Motion | None  # around a keyframe
 
 
 def _moments(video: Video, numbers: range, forced: set[int], density: float) -> Iterator[_Moment]:
@@ -67,7 +72,8 @@ def _moments(video: Video, numbers: range, forced: set[int], density: float) -> 
             yield frame.time, frame.grey(grey_size(video.width, video.height))
 
     budget, shot, settled, has_key = _Budget(len(numbers) / video.rate, density), -1, 0.0, False
-    for window, place in windows(openings(steps(greys())), Opening.FADE.value, lambda pair: pair[0].time):
+    reach = max(Opening.FADE.value, SECONDS)
+    for window, place in windows(openings(steps(greys())), reach, lambda pair: pair[0].time):
         (step, opening), frame, change = window[place], waiting.popleft(), 0.0
         seconds = max(step.time - window[max(place - 1, 0)][0].time, 1e-3)
         budget.wait(seconds, 0 if opening else step.unrest)
@@ -87,7 +93,8 @@ def _moments(video: Video, numbers: range, forced: set[int], density: float) -> 
         if is_key := is_key or frame.number in forced:
             budget.spend()
             has_key = True
-        yield _Moment(shot, frame, step, change, is_key)
+        motion = Motion.around([step for step, _ in window], place) if is_key else None
+        yield _Moment(shot, frame, step, change, is_key, motion)
 
 
 @dataclass
@@ -140,7 +147,7 @@ class _Draft[Found: Regions]:
 
 
 def _chunks[Found: Regions](
-    shot: int, moments: Iterator[_Moment], video: Video, look: Callable[[Image.Image], Found], most: int
+    shot: int, moments: Iterator[_Moment], video: Video, look: Look[Found], most: int
 ) -> Iterator[Chunk[Found]]:
     size, stride = (video.width, video.height), math.ceil(video.rate / TRAIL_RATE)
     draft: _Draft[Found] = _Draft(shot)
@@ -160,7 +167,7 @@ def _chunks[Found: Regions](
                 draft = _Draft(shot)
             before, after = after, _Stretch([frame.number])
             draft.keyframes.append(frame.number)
-            draft.regions.append(look(Image.fromarray(rgb := frame.rgb())))
+            draft.regions.append(look(Image.fromarray(rgb := frame.rgb()), moment.motion))
             colours = colours_of(rgb, draft.regions[-1].boxes)
         draft.frames.append((frame.number, frame.time, moment.change))
     draft.trails.append(_trail(draft.regions[-1].boxes, colours, before, after, size))
@@ -169,7 +176,7 @@ def _chunks[Found: Regions](
 
 def watch[Found: Regions](
     video: Video,
-    look: Callable[[Image.Image], Found],
+    look: Look[Found],
     start: float | None = None,
     end: float | None = None,
     keyframes: Iterable[int] | None = None,

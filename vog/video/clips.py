@@ -8,6 +8,7 @@ import numpy as np
 
 from vog.data.schema import Clip
 from vog.video.decode import BadVideo, Video
+from vog.video.moving import frames_near
 from vog.video.records import NAME_THE_FORMAT, SCALES, AnnotatedClip, Box, Sentence
 from vog.video.sources import open_video
 
@@ -35,6 +36,7 @@ class SampledClip:
     clip: Clip
     key: str
     frames: list[int]  # frame numbers in the video
+    near: list[int]  # and those on which their motion is measured
     drawn: list[list[Drawn]]  # by sentence
     outside: int  # boxes outside the clip's time or picture, or their sentence's `during`
     mistakes: list[str] = field(default_factory=list)  # of the annotations, which only the video shows
@@ -48,7 +50,9 @@ class SampledClip:
         )
 
 
-def sample_clips(clips: list[AnnotatedClip], frames: int) -> dict[str, SampledClip | str]:
+def sample_clips(
+    clips: list[AnnotatedClip], frames: int, motion: bool = False
+) -> dict[str, SampledClip | str]:
     """Each clip of one video by its id, or why it cannot be read."""
 
     @cache
@@ -62,14 +66,14 @@ def sample_clips(clips: list[AnnotatedClip], frames: int) -> dict[str, SampledCl
     for clip in clips:
         try:
             sampled[clip.id] = (
-                video if isinstance(video := opened(clip.fps), str) else _sample(video, clip, frames)
+                video if isinstance(video := opened(clip.fps), str) else _sample(video, clip, frames, motion)
             )
         except BadVideo as error:
             sampled[clip.id] = str(error)
     return sampled
 
 
-def _sample(video: Video, annotated: AnnotatedClip, count: int) -> SampledClip:
+def _sample(video: Video, annotated: AnnotatedClip, count: int, motion: bool) -> SampledClip:
     start, end = video.span(annotated.start, annotated.end)
     sentences = annotated.sentences
     drawn = [_drawn(video, sentence, start, end) for sentence in sentences]
@@ -90,7 +94,9 @@ def _sample(video: Video, annotated: AnnotatedClip, count: int) -> SampledClip:
         clip.frames.append(frame)
     outside = sum(len(sentence.boxes) for sentence in sentences) - sum(map(len, drawn))
     mistakes = [f"{one.where}: {fault}" for one in sentences for fault in _faults(video, one, start, end)]
-    return SampledClip(clip, video.fingerprint(frames.tolist()), frames.tolist(), drawn, outside, mistakes)
+    near = frames_near(video, clip.numbers, video.numbers(start, end)) if motion else []
+    key = video.fingerprint(clip.numbers + near)
+    return SampledClip(clip, key, clip.numbers, near, drawn, outside, mistakes)
 
 
 def _faults(video: Video, sentence: Sentence, start: float, end: float) -> list[str]:

@@ -19,6 +19,7 @@ from vog.data.texts import all_texts
 from vog.data.writer import StoreWriter, stored_layout
 from vog.errors import UserError
 from vog.language.labeller import Labeller, load_labeller
+from vog.model.detections import motion_width
 from vog.perception.extractor import Extractor
 from vog.perception.settings import describe, with_models
 from vog.runtime import ray_session
@@ -27,6 +28,7 @@ from vog.video.annotations import AnnotatedClip, read_annotations
 from vog.video.clips import SampledClip, sample_clips
 from vog.video.decode import BadVideo
 from vog.video.embeddings import embed_texts
+from vog.video.moving import read_moving
 from vog.video.queries import make_queries
 from vog.video.sources import open_video
 
@@ -44,25 +46,25 @@ class _ShardMaker:
         def extracted() -> Iterator[tuple[str, str, Features]]:
             for clip in clips:
                 try:
-                    pictures = list(opened(clip["video"]).read(clip["frames"]))
+                    pictures, motions = read_moving(opened(clip["video"]), clip["frames"], clip["near"])
                 except BadVideo as error:
                     failures[clip["id"]] = str(error)
                 else:
-                    yield clip["id"], clip["key"], self.extract(pictures)
+                    yield clip["id"], clip["key"], self.extract(pictures, motions)
 
         self.writer.write_shard(extracted())
         return failures
 
 
 def sample_videos(
-    annotated: list[AnnotatedClip], frames: int
+    annotated: list[AnnotatedClip], layout: Layout
 ) -> tuple[dict[str, SampledClip], dict[str, str]]:
     """The clips that can be read, and why each of the others cannot."""
     by_video = defaultdict(list)
     for clip in annotated:
         by_video[clip.video].append(clip)
     task = ray.remote(sample_clips)
-    started = [task.remote(clips, frames) for clips in by_video.values()]
+    started = [task.remote(clips, layout.frames, motion_width(layout) > 0) for clips in by_video.values()]
     parts: Iterator[Any] = map(ray.get, progress.bar(started, desc="Reading", unit="video", delay=2))
     results = {name: clip for part in parts for name, clip in part.items()}
     sampled = {name: one for name, one in results.items() if isinstance(one, SampledClip)}
@@ -72,10 +74,12 @@ def sample_videos(
 
 def extract_missing(writer: StoreWriter, sampled: dict[str, SampledClip]) -> dict[str, str]:
     """Write the features that the store lacks. Returns why each clip that failed did."""
-    keys = {name: one.key for name, one in sampled.items()}
+    missing = {
+        name: sampled[name] for name in writer.missing({name: one.key for name, one in sampled.items()})
+    }
     todo = [
-        {"id": name, "key": keys[name], "video": sampled[name].clip.video, "frames": sampled[name].frames}
-        for name in writer.missing(keys)
+        {"id": name, "key": one.key, "video": one.clip.video, "frames": one.frames, "near": one.near}
+        for name, one in missing.items()
     ]
     return run_on_actors(partial(_ShardMaker, writer), todo, SHARD_CLIPS, doing="Extracting") if todo else {}
 
@@ -115,7 +119,7 @@ def _store(
     annotations: str, annotated: list[AnnotatedClip], writer: StoreWriter, roles: Labeller, labeller: str
 ) -> Store:
     with ray_session():
-        sampled, unreadable = sample_videos(annotated, writer.layout.frames)
+        sampled, unreadable = sample_videos(annotated, writer.layout)
         # Before the long part, so that a mistake shows at once.
         made = make_queries([c for c in annotated if c.id in sampled], sampled, roles)
         if sampled:

@@ -11,17 +11,15 @@ from torch import Tensor, nn
 from vog.config import ModelConfig
 from vog.data.schema import Layout
 from vog.data.things import LACKED, ThingBatch
-from vog.model.detections import phrase_width
+from vog.model.detections import motion_width
 from vog.model.grounder import Logits
 from vog.model.relations.evidence import ABSENT, Candidates, find_candidates, geometry
-from vog.model.relations.fit import Fit
+from vog.model.relations.fit import Fit, seen_by
 from vog.model.relations.loss import choice_loss, presence_loss
 from vog.model.relations.network import Network
 
 ALONE, PRESENCE = 0.3, 0.5  # their weights in the loss
-NAMED = 2.5  # the log odds that a thing is there, if all that is known is that a sentence names it
-CLOSE_UP = 2.0  # logits by which a region fits a true sentence less than its whole frame does
-BARELY = 0.5  # the most that the region can make of the logit, since frames tell actions apart better
+NAMED = 2.25  # the log odds that a thing is there, if all that is known is that a sentence names it
 WITHOUT = 8.0  # the logits that a box loses for holding what it is said to lack
 
 
@@ -58,25 +56,19 @@ class RelationsModel(nn.Module):
     def __init__(self, config: ModelConfig, layout: Layout) -> None:
         super().__init__()
         self.candidates = config.relations.candidates
-        self.network = Network(config.relations, phrase_width(layout), layout.segment_width)
-        self.fit = Fit(config.bank, layout.segment_width)
+        self.network = Network(config.relations, layout)
+        self.fit = Fit(config.bank, layout.segment_width, motion_width(layout))
 
     def answer(self, batch: ThingBatch) -> Answer:
         found = find_candidates(batch, self.candidates)
         _, logits, present = self.network(batch, found)
         logits = _without(logits, present + NAMED, found, batch.pairs)
-        parts = _spread(logits, found), present + NAMED, self._fits(batch, found, logits)
-        return Answer(*(part.unflatten(1, batch.valid.shape[1:3]) for part in parts))
-
-    def _fits(self, batch: ThingBatch, found: Candidates, logits: Tensor) -> Tensor:
-        """[B, G]. A busy frame may resemble no sentence, so the view of its subject can speak for it."""
-        first = batch.owners[1] == 0  # of each sentence's things
-        looks = found.features[first][..., : batch.segments.shape[-1]].float()
-        subjects = (logits[first].softmax(-1)[..., None] * looks).sum(-2)
-        frames, close = (
-            self.fit(x, batch.clauses, batch.lengths) for x in (batch.segments.flatten(1, 2), subjects)
+        parts = (
+            _spread(logits, found),
+            present + NAMED,
+            self.fit(seen_by(batch, found), batch.clauses, batch.lengths),
         )
-        return torch.maximum(frames, (close + CLOSE_UP).clamp_max(BARELY))
+        return Answer(*(part.unflatten(1, batch.valid.shape[1:3]) for part in parts))
 
     def forward(self, batch: ThingBatch) -> Logits:
         """As the paper's model answers: a role has the best logit of the things that it points at."""

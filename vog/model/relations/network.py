@@ -14,8 +14,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from vog.config import RelationsConfig
+from vog.data.schema import Layout
 from vog.data.things import ITSELF, KINDS, TRAITS, ThingBatch
 from vog.errors import UserError
+from vog.model.detections import phrase_width
 from vog.model.relations.evidence import ABSENT, CLUES, GEOMETRY, Candidates, clues, geometry
 
 PLACES = 24  # features of where one box is from another
@@ -74,17 +76,17 @@ class Layer(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, config: RelationsConfig, phrase_width: int, look_width: int) -> None:
+    def __init__(self, config: RelationsConfig, layout: Layout) -> None:
         super().__init__()
         self.config, width = config, config.width
         if width % config.heads:
             raise UserError(f"model.relations.width={width} must be a multiple of its {config.heads} heads.")
         self.drop = nn.Dropout(config.dropout)
-        self.region = nn.Linear(look_width + phrase_width, 2 * width)
-        self.text = nn.Linear(2 * (phrase_width + look_width), 2 * width)
+        self.region = nn.Linear(layout.proposal_width - 2, 2 * width)
+        self.text = nn.Linear(2 * (phrase_width(layout) + layout.segment_width), 2 * width)
         self.traits, self.clues = nn.Linear(TRAITS, width), nn.Linear(CLUES, 2 * width)
         self.combine = nn.Sequential(nn.LayerNorm(width), _mlp(width, 2 * width, width))
-        self.kinds, self.link = nn.Embedding(KINDS, 2 * width), nn.Linear(phrase_width, width)
+        self.kinds, self.link = nn.Embedding(KINDS, 2 * width), nn.Linear(phrase_width(layout), width)
         self.relation = _mlp(3 * width, width, width)
         self.places = nn.Linear(GEOMETRY, PLACES)
         self.layers = nn.ModuleList(Layer(width, config.heads) for _ in range(config.layers))
