@@ -41,9 +41,9 @@ def boxes(result, query=0):
     }
 
 
-def test_the_words_choose_between_people(grounder, test_data):
+def test_the_words_choose_between_people(test_data):
     sentences = ["a woman in a teal jacket", "A man in an olive green coat feeds a horse."]
-    result = grounder(test_data / "data/clips/store_aisle.mp4", sentences, end=1)
+    result = VideoGrounder()(test_data / "data/clips/store_aisle.mp4", sentences, end=1)
     woman, man = boxes(result, 0), boxes(result, 1)
     assert [query["found"] for query in result.queries] == [True, False]
     assert woman["ARG0"] == pytest.approx([338, 80, 412, 268], abs=20)

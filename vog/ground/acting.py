@@ -57,4 +57,5 @@ def best_pair(agents: Sequence[Track], patients: Sequence[Track], are_alike: boo
     either_way += [sum(map(_alone, pair)) for pair in pairs]
     best, ideal = (either_way + onward).argmax(), (either_way + abs(onward)).max()
     doubt = (ideal - either_way[best] - onward[best]) / 2 if np.isfinite(ideal) else 0
-    return Pair(*pairs[best], float(doubt))
+    agent, patient = pairs[best]
+    return Pair(agent, patient, float(doubt))

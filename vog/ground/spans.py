@@ -16,6 +16,7 @@ DROP = 3.0  # a span ends where the logit has fallen this far below its shot's b
 LIKELY = 1.0  # and below this
 STILL = 0.01  # the change a second that a still picture counts as
 SHORTEST_PAUSE = 1.0  # seconds
+UNJUDGED = 20.0  # a fit above this only says that nothing but the things was judged
 MANY_SHOTS = 1 / 3  # times the log of their number comes off each logit: among many, one fits by chance
 
 
@@ -66,7 +67,7 @@ def _both(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _verdict(fit: np.ndarray, present: np.ndarray) -> float:
     """A thing that is missing vetoes the clause. Once both are likely, the fit is what ranks it."""
     logit = _both(fit, present)
-    return float(logit + (fit - logit) * logit.clip(0, 1))
+    return float(logit + (fit - logit) * logit.clip(0, 1) * (fit < UNJUDGED))
 
 
 def _smoothed(logits: np.ndarray, times: np.ndarray) -> np.ndarray:

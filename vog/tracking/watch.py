@@ -49,6 +49,10 @@ class _Budget:
             self.unrest / UNREST_A_KEYFRAME / math.exp(self.debt / 2), self.waited / LONGEST_GAP
         )
 
+    def open_shot(self) -> None:
+        """Its first keyframe is free, unless keyframes are being saved."""
+        self.debt = max(0, self.debt - (self.density >= 1))
+
     def spend(self) -> None:
         self.debt, self.unrest, self.waited = min(self.debt + 1, 8), 0, 0
 
@@ -79,6 +83,7 @@ def _moments(video: Video, numbers: range, forced: set[int], density: float) -> 
         budget.wait(seconds, 0 if opening else step.unrest)
         if opening:
             shot, settled, has_key = shot + 1, step.time + opening.value, False
+            budget.open_shot()
         else:
             change = step.change / seconds
         ahead = window[place + 1 :]

@@ -60,11 +60,11 @@ def sample_videos(
     annotated: list[AnnotatedClip], layout: Layout
 ) -> tuple[dict[str, SampledClip], dict[str, str]]:
     """The clips that can be read, and why each of the others cannot."""
-    by_video = defaultdict(list)
+    by_video, frames, motion = defaultdict(list), layout.frames, motion_width(layout) > 0
     for clip in annotated:
         by_video[clip.video].append(clip)
-    task = ray.remote(sample_clips)
-    started = [task.remote(clips, layout.frames, motion_width(layout) > 0) for clips in by_video.values()]
+    task = ray.remote(lambda clips: sample_clips(clips, frames, motion))
+    started = [task.remote(clips) for clips in by_video.values()]
     parts: Iterator[Any] = map(ray.get, progress.bar(started, desc="Reading", unit="video", delay=2))
     results = {name: clip for part in parts for name, clip in part.items()}
     sampled = {name: one for name, one in results.items() if isinstance(one, SampledClip)}

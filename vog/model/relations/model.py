@@ -14,7 +14,7 @@ from vog.data.things import LACKED, ThingBatch
 from vog.model.detections import motion_width
 from vog.model.grounder import Logits
 from vog.model.relations.evidence import ABSENT, Candidates, find_candidates, geometry
-from vog.model.relations.fit import Fit, seen_by
+from vog.model.relations.fit import MOMENT, Fit, seen_by
 from vog.model.relations.loss import choice_loss, presence_loss
 from vog.model.relations.network import Network
 
@@ -62,12 +62,10 @@ class RelationsModel(nn.Module):
     def answer(self, batch: ThingBatch) -> Answer:
         found = find_candidates(batch, self.candidates)
         _, logits, present = self.network(batch, found)
-        logits = _without(logits, present + NAMED, found, batch.pairs)
-        parts = (
-            _spread(logits, found),
-            present + NAMED,
-            self.fit(seen_by(batch, found), batch.clauses, batch.lengths),
-        )
+        seen = seen_by(batch, found)
+        present = present + NAMED + MOMENT * self.fit.moves(seen)[batch.owners[0]]
+        logits = _without(logits, present, found, batch.pairs)
+        parts = _spread(logits, found), present, self.fit(seen, batch.clauses, batch.lengths)
         return Answer(*(part.unflatten(1, batch.valid.shape[1:3]) for part in parts))
 
     def forward(self, batch: ThingBatch) -> Logits:
