@@ -63,7 +63,7 @@ def sample_videos(
     by_video, frames, motion = defaultdict(list), layout.frames, motion_width(layout) > 0
     for clip in annotated:
         by_video[clip.video].append(clip)
-    task = ray.remote(lambda clips: sample_clips(clips, frames, motion))
+    task: Any = ray.remote(lambda clips: sample_clips(clips, frames, motion))
     started = [task.remote(clips) for clips in by_video.values()]
     parts: Iterator[Any] = map(ray.get, progress.bar(started, desc="Reading", unit="video", delay=2))
     results = {name: clip for part in parts for name, clip in part.items()}
