@@ -128,3 +128,11 @@ def test_a_likelier_passer_by_does_not_take_a_track_over():
     chunks = watched(frames, keyframes=range(6))
     (track,) = choose(chunks, np.array([[0.9, 0.001]] * 3 + [[0.02, 0.5]] * 3))
     assert track.regions.tolist() == [0] * 6
+
+
+def test_a_track_ends_with_its_object_though_a_twin_then_fits_the_words():
+    left, right = block(20, 40), block(110, 40)
+    frames = [stage(1, [(RED, left), (RED, right)])] * 3 + [stage(1, [(RED, right)])] * 2
+    chunks = watched(frames, keyframes=[0, 1, 2, 4], density=0)
+    (track,) = choose(chunks, np.array([[0.9, 0.005]] * 3 + [[0.9, 0]]))
+    assert track.regions.tolist() == [0, 0, 0, -1]

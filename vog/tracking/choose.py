@@ -16,6 +16,7 @@ GAIN = 1.5  # the weight of a log score against the costs
 TAKEN_OVERLAP, HELD = 0.7, 0.7
 RETURN_COST = 4.0  # of going on after a long absence
 LOYALTY = 2.0  # the weight of looking unlike the keyframe in which the object is surest
+USURPING = 2.0  # the weight of a link's cost beyond about twice that of the best link to its target
 BIRTH_COST = 3.0  # of another member
 
 
@@ -41,12 +42,16 @@ def _follow(candidates: Candidates, gains: np.ndarray) -> np.ndarray:
         left, place = divmod(node, candidates.regions.shape[1])
         return RETURN_COST + candidates.unlikeness(left, key)[place]
 
-    path = best_path(gains, candidates.link_costs, return_costs)
+    # What was already there, beside the object, cannot be where the object went.
+    links = candidates.link_costs
+    cheapest = links.min(2, keepdims=True, initial=RETURN_COST)
+    costs = links + USURPING * (links - 2 * cheapest - 0.5).clip(0)
+    path = best_path(gains, costs, return_costs)
     surest = int(np.where(path >= 0, gains[range(len(path)), path], -np.inf).argmax())
     unlike = candidates.unlikeness(surest, slice(None))[:, path[surest]]  # [K, M]
     # Only against the likest candidate, since the object itself turns and the light changes.
     unlike -= unlike.min(1, keepdims=True, where=np.isfinite(gains), initial=unlike.max())
-    return best_path(gains - LOYALTY * unlike, candidates.link_costs, return_costs)
+    return best_path(gains - LOYALTY * unlike, costs, return_costs)
 
 
 def _one_by_one(candidates: Candidates, paths: list[np.ndarray], count: int) -> list[np.ndarray]:
