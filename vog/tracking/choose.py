@@ -16,7 +16,7 @@ GAIN = 1.5  # the weight of a log score against the costs
 TAKEN_OVERLAP, HELD = 0.7, 0.7
 RETURN_COST = 4.0  # of going on after a long absence
 LOYALTY = 2.0  # the weight of looking unlike the keyframe in which the object is surest
-USURPING = 2.0  # the weight of a link's cost beyond about twice that of the best link to its target
+USURPING = 4.0  # the weight of a link's cost beyond about twice that of the best link to its target
 BIRTH_COST = 3.0  # of another member
 
 
