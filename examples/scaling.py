@@ -1,4 +1,4 @@
-"""What Ray Train's workers cost on two CPU cores, in about two minutes: python examples/scaling.py
+"""What Ray Train's workers cost on two CPU cores: python examples/scaling.py
 
 Each rate is that of `vog train paper/vognet` on random GT5 features, without its first two windows of steps.
 """
