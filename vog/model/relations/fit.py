@@ -67,9 +67,8 @@ class Fit(nn.Module):
 
     def familiarity(self, sentences: Tensor) -> Tensor:
         """[B] from 0 to 1: how many of the nearest training sentences are of videos."""
-        return (SHARPNESS * sentences.float() @ self.sentences.T + self.log_shares[0]).softmax(
-            -1
-        ) @ self.filmed
+        nearness = SHARPNESS * sentences.float() @ self.sentences.T + self.log_shares[0]
+        return nearness.softmax(-1) @ self.filmed
 
     def forward(self, seen: Tensor, texts: Tensor, lengths: Tensor) -> Tensor:
         """Logits [B, G]. A phrase whose length is given as 0 claims no more than its things do."""
