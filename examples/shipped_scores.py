@@ -126,7 +126,7 @@ def first_hits(index: Index, clips: list[dict]) -> dict[str, list]:
     """A sentence with no hit counts as wrong. Each video is named after its place among the `clips`."""
     outcomes = defaultdict(list)
     for clip in clips:
-        hits = index.search(clip["sentence"], top=1)
+        hits = index.search(clip["sentence"])[:1]
         outcomes["any hit"].append(bool(hits))
         outcomes["first hit"].append(
             any(clips[int(Path(x.video).stem)]["action"] == clip["action"] for x in hits)
