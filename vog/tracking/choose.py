@@ -46,12 +46,12 @@ def _follow(candidates: Candidates, gains: np.ndarray) -> np.ndarray:
     links = candidates.link_costs
     cheapest = links.min(2, keepdims=True, initial=RETURN_COST)
     costs = links + USURPING * (links - 2 * cheapest - 0.5).clip(0)
-    path = best_path(gains, costs, return_costs)
+    path = best_path(gains, costs, return_costs, RETURN_COST)
     surest = int(np.where(path >= 0, gains[range(len(path)), path], -np.inf).argmax())
     unlike = candidates.unlikeness(surest, slice(None))[:, path[surest]]  # [K, M]
     # Only against the likest candidate, since the object itself turns and the light changes.
     unlike -= unlike.min(1, keepdims=True, where=np.isfinite(gains), initial=unlike.max())
-    return best_path(gains - LOYALTY * unlike, costs, return_costs)
+    return best_path(gains - LOYALTY * unlike, costs, return_costs, RETURN_COST)
 
 
 def _one_by_one(candidates: Candidates, paths: list[np.ndarray], count: int) -> list[np.ndarray]:

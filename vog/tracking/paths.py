@@ -10,12 +10,12 @@ import numpy as np
 
 
 def best_path(
-    gains: np.ndarray, costs: np.ndarray, return_costs: Callable[[int, int], np.ndarray]
+    gains: np.ndarray, costs: np.ndarray, return_costs: Callable[[int, int], np.ndarray], least: float = 0
 ) -> np.ndarray:
     """Viterbi's path, which may start and end anywhere.
 
     Beyond the links' reach, the best path so far may still go on, at `return_costs(its last node, keyframe)`
-    [M]. A node is a candidate's flat index.
+    [M], which are `least` or more. A node is a candidate's flat index.
     """
     count, reach, width, _ = costs.shape
     totals = np.full((reach + count, width), -np.inf)  # keyframe k is row reach + k
@@ -30,7 +30,7 @@ def best_path(
         ways = (totals[key : key + reach][::-1, :, None] - costs[key]).reshape(-1, width)
         way = ways.argmax(axis=0)
         total, origin = ways[way, columns], (key - 1 - way // width) * width + way % width
-        if left >= 0:
+        if left >= 0 and left_total - least > total.min():
             returned = left_total - return_costs(left, key)
             total, origin = np.maximum(total, returned), np.where(returned > total, left, origin)
         totals[reach + key], origins[key] = gains[key] + total.clip(0), np.where(total > 0, origin, -1)
