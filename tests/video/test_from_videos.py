@@ -7,13 +7,17 @@ import pytest
 from factories import checked_id, random_features
 from faults import assert_survives
 from films import counting, film, needs_models
+from PIL import Image
+from staged import RED, SIZE, block, stage
 
+from vog.data.schema import Layout
 from vog.data.store import Store
+from vog.data.writer import StoreWriter
 from vog.errors import UserError
 from vog.language.labeller import load_labeller
 from vog.video.annotations import read_annotations
 from vog.video.clips import sample_clips
-from vog.video.from_videos import from_videos
+from vog.video.from_videos import extract_missing, from_videos, sample_videos
 from vog.video.queries import make_queries
 
 
@@ -116,3 +120,30 @@ def test_a_partial_file_drops_nothing_and_survives_faults(tmp_path, ray_cluster,
     with pytest.raises(UserError, match=r"other features \(frames 2, not 3\)"):
         from_videos(added, out, frames=3)
     assert from_videos(added, out, replace=True).clip_ids == ["b"]
+
+
+MOVING = Layout({"name": "moving", "motion": True}, 1, 2, 30, 4)
+
+
+def test_the_same_sampled_frame_in_two_splits_is_a_leak_whatever_surrounds_it(tmp_path, ray_cluster):
+    film(tmp_path / "a.mp4", counting(10))
+    lines = {"start": 0.2, "end": 0.9}, {"id": "b", "start": 0.5, "end": 0.6, "split": "test"}
+    with pytest.raises(UserError, match="show the same pictures"):
+        sample_videos(read_annotations(annotate(tmp_path, *lines)), MOVING)
+
+
+def test_motion_is_measured_at_the_annotated_rate(tmp_path, monkeypatch):
+    (tmp_path / "frames").mkdir()
+    for n in range(9):
+        Image.fromarray(stage(0, [(RED, block(100, 40 + 2 * n))])).save(tmp_path / f"frames/{n}.png")
+    seen = []
+
+    def extract(pictures, motions):
+        seen.append(motions[0].mean[..., 1][26:44, 54:64].mean() * SIZE[1])
+        return random_features(np.random.default_rng(0), MOVING)
+
+    monkeypatch.setattr("vog.video.from_videos.Extractor", lambda layout: extract)
+    monkeypatch.setattr("vog.video.from_videos.run_on_actors", lambda make, items, *_, **__: make()(items))
+    clips = read_annotations(annotate(tmp_path, {"video": "frames", "fps": 10}))
+    extract_missing(StoreWriter(tmp_path / "store", MOVING), sample_clips(clips, 1, motion=True))
+    assert seen == pytest.approx([2 * 10], rel=0.25)  # pixels a second

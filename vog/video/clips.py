@@ -34,7 +34,9 @@ class Drawn:
 @dataclass
 class SampledClip:
     clip: Clip
-    key: str
+    key: str  # of all that its features are made from
+    shown: str  # of its sampled frames alone
+    fps: float | None  # as annotated
     frames: list[int]  # frame numbers in the video
     near: list[int]  # and those on which their motion is measured
     drawn: list[list[Drawn]]  # by sentence
@@ -95,8 +97,8 @@ def _sample(video: Video, annotated: AnnotatedClip, count: int, motion: bool) ->
     outside = sum(len(sentence.boxes) for sentence in sentences) - sum(map(len, drawn))
     mistakes = [f"{one.where}: {fault}" for one in sentences for fault in _faults(video, one, start, end)]
     near = frames_near(video, clip.numbers, video.numbers(start, end)) if motion else []
-    key = video.fingerprint(clip.numbers + near)
-    return SampledClip(clip, key, clip.numbers, near, drawn, outside, mistakes)
+    key, shown = video.fingerprint(clip.numbers + near), video.fingerprint(clip.numbers)
+    return SampledClip(clip, key, shown, annotated.fps, clip.numbers, near, drawn, outside, mistakes)
 
 
 def _faults(video: Video, sentence: Sentence, start: float, end: float) -> list[str]:

@@ -46,7 +46,8 @@ class _ShardMaker:
         def extracted() -> Iterator[tuple[str, str, Features]]:
             for clip in clips:
                 try:
-                    pictures, motions = read_moving(opened(clip["video"]), clip["frames"], clip["near"])
+                    video = opened(clip["video"], clip["fps"] or None)
+                    pictures, motions = read_moving(video, clip["frames"], clip["near"])
                 except BadVideo as error:
                     failures[clip["id"]] = str(error)
                 else:
@@ -68,7 +69,7 @@ def sample_videos(
     parts: Iterator[Any] = map(ray.get, progress.bar(started, desc="Reading", unit="video", delay=2))
     results = {name: clip for part in parts for name, clip in part.items()}
     sampled = {name: one for name, one in results.items() if isinstance(one, SampledClip)}
-    refuse_leaks([(clip.id, clip.split, sampled[clip.id].key) for clip in annotated if clip.id in sampled])
+    refuse_leaks([(clip.id, clip.split, sampled[clip.id].shown) for clip in annotated if clip.id in sampled])
     return sampled, {name: why for name, why in results.items() if isinstance(why, str)}
 
 
@@ -79,6 +80,7 @@ def extract_missing(writer: StoreWriter, sampled: dict[str, SampledClip]) -> dic
     }
     todo = [
         {"id": name, "key": one.key, "video": one.clip.video, "frames": one.frames, "near": one.near}
+        | {"fps": float(one.fps or 0)}  # Arrow wants one type in every block
         for name, one in missing.items()
     ]
     return run_on_actors(partial(_ShardMaker, writer), todo, SHARD_CLIPS, doing="Extracting") if todo else {}
