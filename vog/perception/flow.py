@@ -15,6 +15,7 @@ import numpy as np
 PIXELS = 256 * 144  # of the grey picture on which flow is measured
 MAX_ASPECT = 4  # OpenCV's flow needs room for its pyramid
 THUMBNAIL = (32, 24)
+CUT_MISMATCH = 0.25  # fast action stays under 0.2, and unrelated pictures are over 0.45
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How a region moves around its keyframe, which tells sitting down from standing up.
+"""How a region moves around its keyframe.
 
 H and W are a flow field's rows and columns, N is boxes and S sample points.
 """
@@ -11,10 +11,9 @@ from typing import Self
 import cv2
 import numpy as np
 
-from vog.perception.flow import Step, grid, sample, within
+from vog.perception.flow import CUT_MISMATCH, Step, grid, sample, within
 
 SECONDS = 0.2 + 1e-3  # before and after the keyframe; a frame at exactly 0.2 counts, however it is rounded
-LOST = 0.25  # the mismatch at which the flow has lost the picture, as at a cut
 BANDS = 4  # of a region, from top to bottom
 _POINTS = grid(8, 2 * BANDS).reshape(-1, 2)
 
@@ -31,7 +30,7 @@ class Motion:
         """None if no other frame of the shot is near, as in a photo."""
         near = [at for at, step in enumerate(window) if abs(step.time - window[place].time) <= SECONDS]
         sides = range(place, near[0], -1), range(place + 1, near[-1] + 1)
-        used = [at for side in sides for at in takewhile(lambda at: window[at].mismatch < LOST, side)]
+        used = [at for side in sides for at in takewhile(lambda at: window[at].mismatch < CUT_MISMATCH, side)]
         if not used:
             return None
         points = grid(*window[place].flow.shape[1::-1])

@@ -8,9 +8,8 @@ from enum import Enum
 import cv2
 import numpy as np
 
-from vog.perception.flow import Step, steps, windows
+from vog.perception.flow import CUT_MISMATCH, Step, steps, windows
 
-CUT_MISMATCH = 0.25  # fast action stays under 0.2, and unrelated pictures are over 0.45
 UNRELATED = 0.45
 CUT_SPIKE = 2.5  # times the mismatch of the frames around
 FLASH_SECONDS = 0.14
