@@ -6,6 +6,8 @@ Each rate is that of `vog train paper/vognet` on random GT5 features, without it
 import os
 import subprocess
 import sys
+from collections.abc import Callable
+from functools import partial
 from statistics import harmonic_mean
 from tempfile import TemporaryDirectory
 
@@ -34,11 +36,18 @@ def rate(batch: int, steps: int, threads: int, workers: int = 0, copies: int = 1
         return sum(harmonic_mean(own[2:14]) for own in windows)
 
 
+def compare(name: str, shared: Callable[[], float], alone: Callable[[], float]) -> None:
+    """There and back, so that a machine that slows down favours neither."""
+    rates = [run() for run in (shared, alone, alone, shared)]
+    ratio = (rates[0] + rates[3]) / (rates[1] + rates[2])
+    print(f"{name}: {ratio:.1%}, from", *(f"{each:.2f}" for each in rates), "queries/s", flush=True)
+
+
 if __name__ == "__main__":
-    alone, shared = rate(32, 15, threads=1, copies=2), rate(64, 15, threads=2, workers=2)
-    print(
-        f"two workers {shared:.1f}, two lone processes {alone:.1f} queries/s: {shared / alone:.1%}",
-        flush=True,
+    compare(
+        "two workers against two lone processes",
+        partial(rate, 64, 15, threads=2, workers=2),
+        partial(rate, 32, 15, threads=1, copies=2),
     )
-    alone, shared = rate(4, 90, threads=2), rate(4, 90, threads=2, workers=1)
-    print(f"one worker {shared:.1f}, in process {alone:.1f} queries/s: {shared / alone:.1%}")
+    in_process = partial(rate, 4, 90, threads=2)
+    compare("one worker against in process", partial(in_process, workers=1), in_process)

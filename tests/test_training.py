@@ -97,11 +97,27 @@ def joined(chunks):
 def test_workers_share_out_the_same_groups(store):
     whole = joined(feed.sample_here(BatchPlan(tiny(), store), 0))
     halves = [joined(feed.sample_here(BatchPlan(tiny(), store, rank, 2), 0)) for rank in range(2)]
-    for name, column in whole.items():
-        by_step = np.concatenate([half[name].reshape(14, -1) for half in halves], 1)
-        np.testing.assert_array_equal(by_step.reshape(column.shape), column)
+
+    def by_step(*parts):
+        rows = [
+            np.column_stack(list(part.values())).reshape(14, len(part["queries"]) // 14, -1) for part in parts
+        ]
+        return [sorted(step) for step in np.concatenate(rows, 1).tolist()]
+
+    assert by_step(*halves) == by_step(whole)
     for epoch in np.split(whole["queries"][whole["weight"] > 0], 2):
         assert sorted(epoch) == store.rows("train").tolist()
+
+
+@pytest.mark.parametrize("workers", [2, 4])
+def test_workers_have_about_as_many_roles_to_score(store, workers):
+    boxed = np.diff(store.roles.box_offsets) > 0
+    counts = np.array([part.sum() for part in np.split(boxed, store.roles.offsets[1:-1])])
+    plans = [BatchPlan(tiny("train.batch=32"), store, rank, workers) for rank in range(workers)]
+    work = [
+        counts[joined(feed.sample_here(plan, 0))["queries"]].reshape(plan.steps, -1).sum(1) for plan in plans
+    ]
+    assert np.ptp(work, axis=0).max() <= np.ptp(counts[store.rows("train")]) > 0
 
 
 def test_both_gathers_give_identical_rows(ray_cluster, store, monkeypatch):

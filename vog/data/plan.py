@@ -51,6 +51,7 @@ class BatchPlan:
         self.epoch_steps = -(-len(self.queries) // config.train.batch)
         self.steps = self.epoch_steps * config.train.epochs
         self.part = config.train.batch // (workers * config.train.accumulate)  # groups in a forward pass
+        self.work = np.diff(np.r_[0, np.cumsum(np.diff(store.roles.box_offsets) > 0)][store.roles.offsets])
 
     def epochs(self, first_step: int) -> Iterator[tuple[int, int]]:
         """Each epoch that is left, and the step within it at which to start."""
@@ -67,8 +68,20 @@ class BatchPlan:
         groups = self.sampler.draw(queries, group_size(config), config.data.sampling, config.seed, epoch)
         real = places < len(self.queries)
         weight = self.conventions.group_weights(self.store, groups, real, config.data.strategy)
-        ours = np.arange(places.size).reshape(len(places), self.workers, -1)[:, self.rank].ravel()
+        ours = self._share(queries.reshape(places.shape))
         return vars(groups[ours]) | {"weight": weight.ravel()[ours]}
+
+    def _share(self, queries: np.ndarray) -> np.ndarray:
+        """This worker's flat places among queries [steps, batch].
+
+        All wait for the slowest, and work grows with the roles to score. So each step's queries are sorted by
+        those, and dealt there and back.
+        """
+        places = np.arange(queries.size).reshape(queries.shape)
+        order = np.take_along_axis(places, np.argsort(self.work[queries], kind="stable"), 1)
+        rounds = order.reshape(len(order), -1, self.workers)
+        rounds[:, 1::2] = rounds[:, 1::2, ::-1]
+        return np.sort(rounds[..., self.rank], None)
 
     def gather(self, rows: Rows, empty: Callable = np.empty) -> Rows:
         clips = self.conventions.shown_clips(rows["clips"])
