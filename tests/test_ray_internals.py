@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 from pathlib import Path
 
 import vog
@@ -30,6 +31,7 @@ def test_two_workers_restart_with_a_reason_and_listen_on_loopback_alone(ray_clus
         if team.leads and not (tmp_path / "failed").exists():
             (tmp_path / "failed").touch()
             raise OSError("a passing fault")
+        print("said once", file=sys.stderr)
         team.total([0])
         pids = {driver, *(child.pid for child in psutil.Process(driver).children(recursive=True))}
         listening = [
@@ -45,6 +47,7 @@ def test_two_workers_restart_with_a_reason_and_listen_on_loopback_alone(ray_clus
         addresses, commands = _on_workers(work, 2, [], channel)
     assert addresses == {"127.0.0.1"}
     assert any("TrainController" in command for command in commands)
-    assert not any("PlacementGroupCleaner" in command for command in commands)
+    assert not any(re.search("PlacementGroupCleaner|DatasetManager", command) for command in commands)
     assert signal.getsignal(signal.SIGINT) is handler
-    assert "all restart from the last checkpoint" in capfd.readouterr().err
+    said = capfd.readouterr().err
+    assert "all restart from the last checkpoint" in said and said.count("said once") == 1

@@ -32,7 +32,7 @@ def test_a_private_ray_keeps_to_itself(tmp_path):
     assert {address.removeprefix("::ffff:") for address in seen["addresses"]} == {"127.0.0.1"}
     assert any("gcs_server" in command for command in seen["commands"])
     # The one process that reports usage and asks the metadata addresses.
-    assert not any("dashboard.py" in command for command in seen["commands"])
+    assert not any("dashboard.py" in command or "log_monitor.py" in command for command in seen["commands"])
     assert not list(tmp_path.iterdir())
 
 

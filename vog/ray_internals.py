@@ -25,7 +25,10 @@ def private_head(**settings: Any) -> Iterator[None]:
     with _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False):
         # Without its dashboard, the API server's only job is usage statistics, and it asks the cloud metadata
         # addresses about its host even when they are off.
-        with _replaced(node.Node, "start_api_server", lambda *_, **__: None):
+        with (
+            _replaced(node.Node, "start_api_server", lambda *_, **__: None),
+            _replaced(node.Node, "start_log_monitor", lambda _: None),  # we forward no logs
+        ):
             ray.init("local", include_dashboard=False, **settings)
         yield
 
@@ -47,6 +50,7 @@ def fit(
     Ray Train makes no retry after an error that `is_final`, reports the others, and leaves Ctrl-C to us.
     """
     from ray.train.torch import TorchTrainer
+    from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
     from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
     from ray.train.v2._internal.execution.failure_handling import DefaultFailurePolicy, FailureDecision
 
@@ -61,9 +65,9 @@ def fit(
     class Trainer(TorchTrainer):
         def _initialize_and_run_controller(self, **parts: Any) -> Any:
             # The cleaner needs the dashboard. Ray frees the placement group anyway when the driver ends.
-            kept = [
-                each for each in parts["callbacks"] if not isinstance(each, PlacementGroupCleanerCallback)
-            ]
+            # The other starts an actor to split data sets, and our workers make their own.
+            unused = PlacementGroupCleanerCallback, DatasetsCallback
+            kept = [each for each in parts["callbacks"] if not isinstance(each, unused)]
             ours = {"callbacks": kept, "failure_policy": Policy(self.run_config.failure_config)}  # type: ignore[arg-type]
             return super()._initialize_and_run_controller(**parts | ours)  # type: ignore[misc]
 

@@ -14,6 +14,7 @@ from vog.errors import UserError
 # Ray's processes read these as they start. A user's own value wins.
 WORKER_ENVIRONMENT = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",  # the end of a run waits for the next check, 2 s by default
+    "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",  # it would show each line of progress twice
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
 }
 _PRIVATE_ENVIRONMENT = {
@@ -22,6 +23,10 @@ _PRIVATE_ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "=lo",  # exactly that interface
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process less to start
+    # Nothing reads these without a dashboard, and every process would spend time on them.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_event_stats": "0",
     # As in the calling process: Ray would lower the workers' priority, and train on a thread whose
     # memory glibc hands back to the kernel at every step (see `device.keep_freed_memory`).
     "RAY_worker_niceness": "0",
