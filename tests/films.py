@@ -8,11 +8,11 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 from PIL import Image
 
-from vog.perception.settings import DETECTOR, ENCODER
+from vog.perception.settings import DETECTOR, ENCODER, OUTLINER
 
 needs_models = pytest.mark.skipif(
-    not all(try_to_load_from_cache(name, "model.safetensors") for name in (DETECTOR, ENCODER)),
-    reason=f"run `hf download` for {DETECTOR} and {ENCODER}",
+    not all(try_to_load_from_cache(name, "model.safetensors") for name in (DETECTOR, ENCODER, OUTLINER)),
+    reason=f"run `hf download` for {DETECTOR}, {ENCODER} and {OUTLINER}",
 )
 
 

@@ -34,9 +34,10 @@ def block(x, y, width=36, height=50):
 class Blocks:
     boxes: np.ndarray
     looks: np.ndarray  # one-hot colours
+    tight: np.ndarray | None = None
 
 
-def find_blocks(picture, motion=None):
+def find_blocks(picture):
     pixels, boxes, colours = np.asarray(picture).astype(int), [], []
     for colour in range(3):
         mask = pixels[..., colour] - pixels.min(axis=2) > 60
@@ -45,6 +46,10 @@ def find_blocks(picture, motion=None):
                 boxes.append(block(x, y, width, height))
                 colours.append(colour)
     return Blocks(np.array(boxes, np.float32).reshape(-1, 4), np.eye(3, dtype=np.float32)[colours])
+
+
+def look_for_blocks(keyframes):
+    return (find_blocks(key.picture) for key in keyframes)
 
 
 def colour_scores(chunks, weights, width=4):

@@ -13,6 +13,7 @@ from vog import custom
 from vog.cli import main
 from vog.errors import UserError
 from vog.perception.extractor import Extractor
+from vog.perception.parts import Keyframe
 from vog.perception.settings import describe
 from vog.recipes import load_config
 from vog.run import Run
@@ -141,7 +142,7 @@ def test_the_example_detector_and_encoder_find_a_thing_by_its_colour(mine):
     picture.paste("blue", (40, 30, 70, 50))
     extractor = Extractor(layout)
     regions, texts = (
-        extractor.regions(picture),
+        next(extractor.regions([Keyframe(picture)])),
         extractor.embed([("noun", "red box"), ("clause", "blue box")]),
     )
     red = extractor.probabilities(regions.features, texts["noun", "red box"][None]).argmax()

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
@@ -17,11 +18,17 @@ from modelling import (
     tiny,
     unsaved_run,
 )
+from staged import shots
 
 from vog.data.schema import OPEN_VOCABULARY
 from vog.device import Device
 from vog.model.dense import DenseGrounder
 from vog.model.kernels import Bias, attention
+from vog.perception.encoders import PatchEncoder
+from vog.perception.hub import Pretrained
+from vog.perception.owlvit import OwlVit
+from vog.perception.sam import Sam
+from vog.perception.settings import PATCHES
 from vog.recipes import load_config
 from vog.run import LAST, Run
 from vog.training.api import evaluate, train
@@ -128,6 +135,39 @@ def test_the_model_equals_the_papers_equations(store, precision, settings, monke
     print(f"{precision}: logits {errors[0]:.1e}, gradient {whole:.1e}, its worst tensor {max(errors):.1e}")
     assert max(errors[0], whole) < {"fp32": 1e-4, "bf16": 0.03}[precision]
     assert max(errors) < {"fp32": 1e-2, "bf16": 0.3}[precision]
+
+
+def test_the_frozen_networks_see_as_they_do_on_a_cpu(tmp_path, monkeypatch):
+    """At their real sizes, but with random weights, so that nothing is downloaded."""
+    import transformers as t
+
+    torch.manual_seed(0)
+    models = (
+        t.OwlViTForObjectDetection(t.OwlViTConfig()),
+        t.SiglipModel(t.SiglipConfig()),
+        t.Sam2Model(t.Sam2Config()),
+    )
+    folders = [tmp_path / name for name in ("detector", "encoder", "outliner")]
+    scaling = {"resample": 3, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    for model, folder in zip(models, folders, strict=True):
+        for name, weight in model.named_parameters():
+            weight.data.normal_(float("norm" in name and name.endswith("weight")), 0.02)
+        model.save_pretrained(folder)
+        (folder / "preprocessor_config.json").write_text(json.dumps(scaling))
+    pictures, boxes = shots(0, 1, count=2), np.array([[0.1, 0.2, 0.5, 0.9]])
+
+    def seen(quick):
+        detector, encoder, outliner = map(str, folders)
+        return [
+            *OwlVit(Pretrained(detector), quick, PATCHES).detect(pictures),
+            np.array(PatchEncoder(Pretrained(encoder), quick).embed_regions(pictures, [boxes] * 4)),
+            next(Sam(outliner, quick).masks(pictures[0], boxes))[0],
+        ]
+
+    found = seen(quick=True)
+    monkeypatch.setattr("vog.perception.products.has_gpu", lambda: False)
+    for ours, expected in zip(found, seen(quick=False), strict=True):
+        assert relative_error(torch.tensor(ours), torch.tensor(expected)) < 0.05
 
 
 def _losses(folder):

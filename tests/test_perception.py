@@ -120,7 +120,7 @@ def test_a_model_folder_that_has_changed_or_lacks_a_weight_is_refused(models, tm
     with pytest.raises(UserError, match="have changed"):
         Extractor(layout)
     with pytest.raises(UserError, match="could not be loaded"):
-        Extractor(describe(1, 4, str(folder), models["siglip"][0])).regions(PICTURE)
+        Extractor(describe(1, 4, str(folder), models["siglip"][0]))([PICTURE])
 
 
 def test_a_model_folder_brings_no_code(tmp_path):

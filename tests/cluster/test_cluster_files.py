@@ -73,13 +73,14 @@ def test_the_image_is_given_every_file_that_it_copies():
 
 
 def test_the_image_holds_all_that_the_default_extractor_reads():
+    from vog.perception.sam import Sam
     from vog.perception.settings import Settings, describe
 
     script = [sys.executable, ROOT / "cluster/fetch_models.py"]
     fetched = subprocess.run(script, env=os.environ | {"HF_HUB_OFFLINE": "1"}, capture_output=True, text=True)
     if "LocalEntryNotFoundError" in fetched.stderr:
         pytest.skip("the default models are not in Hugging Face's cache")
-    models = Settings.of(describe(frames=1)).models()
+    models = *Settings.of(describe(frames=1)).models(), Sam().model
     assert fetched.stdout.split() == [str(model.file("model.safetensors").parent) for model in models]
 
 

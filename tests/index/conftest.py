@@ -19,7 +19,10 @@ class BlockExtractor:
     def __init__(self, layout):
         self.layout = layout
 
-    def regions(self, picture, motion):
+    def regions(self, keyframes):
+        return (self._look(key.picture) for key in keyframes)
+
+    def _look(self, picture):
         BlockExtractor.seen += 1
         boxes, random = find_blocks(picture).boxes, np.random.default_rng(zlib.crc32(picture.tobytes()))
         features = random.normal(size=(len(boxes), self.layout.proposal_width)).astype(np.float16)

@@ -1,8 +1,9 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from staged import BLUE, GREEN, RATE, RED, Blocks, block, colour_scores, find_blocks, stage
+from staged import BLUE, GREEN, RATE, RED, Blocks, block, colour_scores, look_for_blocks, stage
 
 from vog.data.boxes import iou
 from vog.tracking.choose import choose
@@ -13,7 +14,7 @@ from vog.video.sources import open_video
 
 
 def watched(frames, **options):
-    return list(watch(open_video(frames, RATE), find_blocks, **options))
+    return list(watch(open_video(frames, RATE), look_for_blocks, **options))
 
 
 def test_a_box_follows_a_curve_that_the_keyframes_alone_would_cut():
@@ -45,7 +46,7 @@ def test_members_keep_their_identity_through_a_crossing(crossing):
 def test_colours_alone_tell_two_objects_apart():
     places = [block(60, 40), block(130, 40)]
     frames = [stage(1, zip((RED, BLUE), places[:: 1 if n < 4 else -1], strict=True)) for n in range(8)]
-    look = lambda picture, _: Blocks(find_blocks(picture).boxes, np.ones((2, 3)))  # noqa: E731
+    look = lambda keys: (Blocks(one.boxes, np.ones((2, 3))) for one in look_for_blocks(keys))  # noqa: E731
     chunks = list(watch(open_video(frames, RATE), look, keyframes=range(8)))
     tracks = choose(chunks, np.ones((8, 2)), None)
     assert sorted(track.regions.tolist() for track in tracks) == [[0] * 8, [1] * 8]
@@ -79,6 +80,40 @@ def test_boxes_on_one_object_pool_their_chances():
     (track,) = choose([chunk], np.array([[0.4, 0.3, 0.3]]))
     assert track.score == pytest.approx(0.6)
     assert track.boxes[0].tolist() == pytest.approx([100, 0, 150, 90], abs=1.5)
+
+
+@pytest.mark.parametrize(
+    ("tight", "count", "right"),
+    [([0, 0, 90, 100], 1, [91, 95]), ([0, 0, 50, 100], 1, [100, 100]), ([0, 0, 90, 100], None, [100, 100])],
+)
+def test_a_lone_object_takes_its_tight_box_unless_that_is_of_a_part(tight, count, right):
+    chunk = still([[0, 0, 100, 100], [200, 0, 300, 100]], keys=2)
+    chunk.regions[0] = replace(chunk.regions[0], tight=np.array([tight, [np.nan] * 4], np.float32))
+    track = choose([chunk], np.array([[0.9, 0.01]] * 2), count)[0]
+    assert track.boxes[:, 2] == pytest.approx(right)
+
+
+def test_twins_that_cross_keep_their_pace():
+    places = [[block(25 * n, 40), block(237 - 25 * n, 40)] for n in range(10)]
+    chunk = replace(still(places[0], keys=10), regions=[still(pair).regions[0] for pair in places])
+    tracks = choose([chunk], np.ones((10, 2)), None)
+    assert sorted(track.regions.tolist() for track in tracks) == [[0] * 10, [1] * 10]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_long_shot_in_blocks_is_as_good_as_in_one(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    gains, costs = random.normal(1, 1, (200, 4)), random.uniform(0, 5, (200, 3, 4, 4))
+    gains[random.random(gains.shape) < 0.3] = -np.inf
+    costs[np.arange(200)[:, None] <= np.arange(3)] = np.inf
+    in_blocks = all_paths(gains, costs, 2)
+    monkeypatch.setattr("vog.tracking.paths.BLOCK", 200)
+    ours, best = (
+        sum(worth(p, gains, costs) - 2 for p in own) for own in (in_blocks, all_paths(gains, costs, 2))
+    )
+    assert ours == pytest.approx(best, rel=0.01)
+    nodes = [(key, place) for path in in_blocks for key, place in enumerate(path) if place >= 0]
+    assert len(nodes) == len(set(nodes))
 
 
 def test_further_tracks_are_on_other_objects():

@@ -46,9 +46,10 @@ def test_another_shot_changes_nothing():
 def test_a_store_and_a_watched_video_get_the_same_motion():
     video, keyframes, seen = open_video(film(down=2) + film(3, seed=1), RATE), [3, 9, 14, 22], []
 
-    def look(picture, motion):
-        seen.append(motion)
-        return find_blocks(picture)
+    def look(keys):
+        for key in keys:
+            seen.append(key.motion)
+            yield find_blocks(key.picture)
 
     list(watch(video, look, 2 / RATE, 1, keyframes, density=0))
     _, stored = read_moving(video, keyframes, frames_near(video, keyframes, video.numbers(2 / RATE, 1)))

@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from staged import RATE, RED, block, find_blocks, stage
+from staged import RATE, RED, block, look_for_blocks, stage
 
 from vog.errors import UserError
 from vog.tracking.chunks import LEVELS, Trail, from_table, to_table
@@ -12,7 +12,7 @@ from vog.video.sources import open_video
 
 
 def watched(frames, rate=RATE, **options):
-    return list(watch(open_video(frames, rate), find_blocks, **options))
+    return list(watch(open_video(frames, rate), look_for_blocks, **options))
 
 
 def scene(seed, count=20, pan=2):
@@ -67,12 +67,26 @@ def test_keyframes_go_where_the_picture_changes():
     assert (keys >= 48).sum() >= 3 * (keys < 48).sum()
 
 
+@pytest.mark.parametrize(("count", "outlined"), [(1, 0), (12, 12), (72, 6)])
+def test_short_clips_are_outlined_throughout_and_stills_never(count, outlined):
+    asked = []
+
+    def look(keys):
+        keys = list(keys)  # reading ahead changes nothing
+        asked.extend(key.is_outlined for key in keys)
+        return look_for_blocks(keys)
+
+    chunks = list(watch(open_video(scene(0, count), 4), look, keyframes=range(count)))
+    assert np.concatenate([chunk.keyframes for chunk in chunks]).tolist() == list(range(count))
+    assert sum(asked) == outlined
+
+
 def test_memory_does_not_grow_with_the_video():
     frames, peaks = [stage(0, [(RED, block(20 + 9 * (n % 5), 40))]) for n in range(160)], []
     for count in 40, 160:
         video = open_video(frames[:count], 4)
         tracemalloc.start()
-        assert sum(len(chunk.frames) for chunk in watch(video, find_blocks, most=2)) == count
+        assert sum(len(chunk.frames) for chunk in watch(video, look_for_blocks, most=2)) == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]

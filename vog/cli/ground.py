@@ -31,6 +31,12 @@ def register(commands: Commands) -> None:
     add("--window", type=float, default=10.0, help="seconds, for --frames (default: 10)")
     add("--threshold", type=float, help="lower finds more, and more that is not there (default: 0.5)")
     add("--labeller", default="rules", help="rules, or a trained labeller's folder")
+    add(
+        "--no-tighten",
+        dest="tighten",
+        action="store_false",
+        help="keep the detector's rougher boxes: quicker",
+    )
     add("--no-overlay", dest="overlay", action="store_false", help="do not encode the overlay video")
 
 
@@ -38,7 +44,8 @@ def _ground(args: argparse.Namespace) -> tuple[dict[str, Any], str]:
     from vog.ground.api import ground
 
     names = "start", "end", "overlay", "export", "model", "window", "frames", "threshold", "labeller"
-    result = ground(args.video, args.sentences, args.out, **{name: getattr(args, name) for name in names})
+    settings = {name: getattr(args, name) for name in (*names, "tighten")}
+    result = ground(args.video, args.sentences, args.out, **settings)
     lines = [f"Model: {args.model}"] if args.model else []
     if "videos" in result:
         lines.append(f"Grounded {len(result['videos'])} videos; {len(result['failures'])} failed.")

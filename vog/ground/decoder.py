@@ -120,8 +120,7 @@ class Decoder:
     def _tracks(self, thing: int, stretch: _Stretch, least: int) -> list[Track]:
         """Best first, on objects that no look-alike has."""
         count, logits = self.question.things[thing][1].count, self.scores.regions[thing, stretch.keys]
-        # One object is one of a frame's regions, or none of them.
-        chances = softmax(np.pad(logits, ((0, 0), (0, 1))), 1)[:, :-1] if count == 1 else expit(logits)
+        chances = softmax(logits, 1) if count == 1 else expit(logits)  # if it is there at all
         chances = chances * expit(self.scores.present[thing, stretch.keys, None])
         taken = [one for other, own in stretch.tracks.items() if self._is_rival(thing, other) for one in own]
         follow = partial(choose, stretch.chunks, chances, count, least=least)

@@ -2,18 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Self
 
 import numpy as np
-from PIL import Image
 
 from vog.data.schema import Layout
 from vog.model.detections import appearance
 from vog.perception.extractor import Extractor
-from vog.perception.motion import Motion
-from vog.perception.parts import Regions
+from vog.perception.parts import Keyframe, Outliner, Regions
 from vog.progress import bar
 from vog.tracking.chunks import Chunk
 from vog.tracking.watch import watch
@@ -27,6 +25,7 @@ class _RegionsOnDisk:
 
     def __init__(self, regions: Regions, layout: Layout, file: IO[bytes]) -> None:
         self.boxes, self.scores, self.segment = regions.boxes, regions.scores, regions.segment
+        self.tight = regions.tight
         self.layout, self.file, self.offset, self.size = layout, file, file.tell(), regions.features.nbytes
         file.write(regions.features.tobytes())
         file.flush()
@@ -58,12 +57,14 @@ class Footage:
         start: float,
         end: float,
         keyframes: Iterable[int] | None = None,
+        outliner: Outliner | None = None,
     ) -> Self:
         """Without `keyframes`, the detector sees the frames where the picture changes."""
         file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as its regions do)
 
-        def look(picture: Image.Image, motion: Motion | None) -> Regions:
-            return _RegionsOnDisk(extractor.regions(picture, motion), extractor.layout, file)  # type: ignore[return-value]
+        def look(keys: Iterable[Keyframe]) -> Iterator[Regions]:
+            for regions in extractor.regions(keys, outliner):
+                yield _RegionsOnDisk(regions, extractor.layout, file)  # type: ignore[misc]
 
         chunks, most = [], max(extractor.layout.frames, CHUNK_KEYFRAMES)
         frames = len(video.numbers(start, end))

@@ -14,6 +14,7 @@ from vog.ground.question import Question
 from vog.ground.result import Result
 from vog.ground.scoring import Scorer
 from vog.language.labeller import load_labeller
+from vog.perception.sam import Sam
 from vog.run import SHIPPED, Run
 from vog.video.decode import Video
 from vog.video.sources import Source, open_video
@@ -36,6 +37,7 @@ class VideoGrounder:
 
     `model` is a run, and by default the shipped one. The detector sees the frames where the picture changes,
     or if `frames` is given, that many in each `window` of seconds. What scores above `threshold` is found.
+    Without `tighten`, tracks keep the detector's rougher boxes, and watching is quicker.
     """
 
     def __init__(
@@ -45,6 +47,7 @@ class VideoGrounder:
         window: float = 10.0,
         threshold: float | None = None,
         labeller: files.Location = "rules",
+        tighten: bool = True,
     ) -> None:
         check_settings(frames, window, threshold)
         self.model, self.window = None if model is None else str(model), window
@@ -54,6 +57,7 @@ class VideoGrounder:
         # The paper's model looks across frames, so it needs as many as it was trained on.
         self.frames = frames or (None if self.scorer.is_calibrated else self.extractor.layout.frames)
         self.threshold = self.scorer.threshold if threshold is None else threshold
+        self.outliner = Sam() if tighten and self.scorer.is_calibrated else None
         self._watched: dict[tuple, Footage] = {}
 
     def __call__(
@@ -79,7 +83,8 @@ class VideoGrounder:
         start, end = video.span(start, end)
         key = video.url, start, end, video.fingerprint(list(video.numbers(start, end)))
         if (footage := self._watched.pop(key, None)) is None:
-            footage = Footage.watch(video, self.extractor, start, end, self._keyframes(video, start, end))
+            keyframes = self._keyframes(video, start, end)
+            footage = Footage.watch(video, self.extractor, start, end, keyframes, self.outliner)
         self._watched[key] = footage
         if len(self._watched) > KEPT_VIDEOS:
             del self._watched[next(iter(self._watched))]

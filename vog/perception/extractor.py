@@ -1,7 +1,7 @@
 """Regions of pictures, which never depend on a sentence, and embeddings of text to match them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import zip_longest
@@ -16,13 +16,15 @@ from vog.data.texts import Embeddings
 from vog.device import keep_freed_memory
 from vog.model.detections import MOTION, Detections, appearance, with_looks, with_motion
 from vog.perception.encoders import PatchEncoder
+from vog.perception.lanes import in_lanes
 from vog.perception.motion import Motion
 from vog.perception.owlvit import OwlVit
-from vog.perception.parts import Detector, Encoder, Regions
+from vog.perception.parts import Detector, Encoder, Keyframe, Outliner, Regions
 from vog.perception.products import best_device
 from vog.perception.settings import BLANK, Settings, describe, own_network
 
 BATCH_PICTURES = {"cpu": 1, "cuda": 16}
+OUTLINED, OUTLINED_OVERLAP = 8, 0.6  # regions of a keyframe, and how much two of them may overlap
 
 
 def suppress(boxes: np.ndarray, scores: np.ndarray, most: int, overlap: float) -> list[int]:
@@ -34,6 +36,13 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, most: int, overlap: float) -
         kept.append(int(best))
         order = order[iou(boxes[best], boxes[order]) <= overlap]
     return kept
+
+
+def _tight(regions: Regions, picture: Image.Image, outliner: Outliner) -> np.ndarray:
+    tight, scale = np.full_like(regions.boxes, np.nan), np.array(picture.size * 2, np.float32)
+    likeliest = suppress(regions.boxes, regions.scores, OUTLINED, OUTLINED_OVERLAP)
+    tight[likeliest] = outliner.tighten(picture, regions.boxes[likeliest] / scale) * scale
+    return tight
 
 
 def stack(frames: Sequence[Regions], layout: Layout) -> Features:
@@ -73,8 +82,20 @@ class Extractor:
         frames = zip_longest((found[place] for place in np.cumsum(is_new) - 1), motions)
         return stack([self._moving(*frame, pictures[0].size) for frame in frames], self.layout)
 
-    def regions(self, picture: Image.Image, motion: Motion | None = None) -> Regions:
-        return self._moving(self._look([picture])[0], motion, picture.size)
+    def regions(self, keyframes: Iterable[Keyframe], outliner: Outliner | None = None) -> Iterator[Regions]:
+        """Those of one video's keyframes, which are read a few ahead."""
+
+        def work(part: Sequence[Keyframe]) -> list[Regions]:
+            found = []
+            for key, regions in zip(part, self._look([key.picture for key in part]), strict=True):
+                found.append(self._moving(regions, key.motion, key.picture.size))
+                if outliner and key.is_outlined and len(regions.boxes):
+                    found[-1].tight = _tight(regions, key.picture, outliner)
+            return found
+
+        device = best_device().type
+        parallel = device == "cpu" and "custom" not in self.layout.extractor  # which may not bear threads
+        return in_lanes(work, keyframes, BATCH_PICTURES[device], parallel)
 
     def embed(self, texts: Sequence[tuple[str, str]]) -> Embeddings:
         """Texts by kind: a "noun" or noun phrase goes to the detector, and a "clause" to the encoder."""

@@ -1,4 +1,4 @@
-"""What the extractor asks of its two networks, and what it makes of a picture.
+"""What the extractor asks of its networks, and what it makes of a picture.
 
 B is pictures, N regions, K texts, D a feature's width and S the encoder's.
 """
@@ -9,6 +9,8 @@ from typing import Protocol
 
 import numpy as np
 from PIL import Image
+
+from vog.perception.motion import Motion
 
 
 class Detector(Protocol):
@@ -27,6 +29,18 @@ class Encoder(Protocol):
         """Unit vectors [K, S] of the same space."""
 
 
+class Outliner(Protocol):
+    def tighten(self, picture: Image.Image, boxes: np.ndarray) -> np.ndarray:
+        """The box of the object in each rough box [N, 4], or NaN. Both are shares of the picture's sides."""
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    picture: Image.Image
+    motion: Motion | None = None  # a still has none
+    is_outlined: bool = False  # its likeliest regions are to get tight boxes
+
+
 @dataclass
 class Regions:
     """All that is kept of one picture, likeliest object first. None of it depends on a sentence."""
@@ -36,3 +50,4 @@ class Regions:
     looks: np.ndarray  # [N, width] the part of the features that tells one object from another
     scores: np.ndarray  # [N] how well each fits any common noun
     segment: np.ndarray  # [S] float16, the encoder's view of the whole picture
+    tight: np.ndarray | None = None  # [N, 4] float32: the outliner's boxes, or NaN

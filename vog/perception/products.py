@@ -24,12 +24,13 @@ def _quick_floats() -> torch.dtype:
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
-def attend(qkv: Tensor, causal: bool, quick: bool) -> Tensor:
-    """Queries, keys and values [3, B, H, T, width] to [B, H, T, width]."""
-    if quick and not causal and qkv.is_cpu and _quick_floats() == torch.bfloat16:
-        q, k, v = qkv.bfloat16()  # spelled out, since torch's fused kernel gains nothing from bf16 here
+def attend(q: Tensor, k: Tensor, v: Tensor, causal: bool = False, quick: bool = False) -> Tensor:
+    """Queries, keys and values, each [B, H, T, width], to the queries' shape."""
+    if quick and not causal and q.is_cpu and _quick_floats() == torch.bfloat16:
+        # Spelled out, since torch's fused kernel gains nothing from bf16 here.
+        q, k, v = q.bfloat16(), k.bfloat16(), v.bfloat16()
         return ((q * q.shape[-1] ** -0.5 @ k.mT).softmax(-1) @ v).float()
-    return F.scaled_dot_product_attention(qkv[0], qkv[1], qkv[2], is_causal=causal)
+    return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
 
 
 def product(weight: Tensor, bias: Tensor, device: torch.device, quick: bool, spiky: bool) -> Product:

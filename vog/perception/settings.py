@@ -16,7 +16,9 @@ from vog.yaml_files import errors_at, refuse_interpolation
 
 DETECTOR = "google/owlvit-base-patch32"
 ENCODER = "google/siglip2-base-patch16-224"
+OUTLINER = "facebook/sam2.1-hiera-tiny"
 REVISIONS = {
+    OUTLINER: "de431c4043854a71d8101e17995dfe596bf101a5",
     DETECTOR: "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     ENCODER: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",

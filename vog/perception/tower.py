@@ -5,7 +5,7 @@ B is pictures or texts, T tokens, D width.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
@@ -21,6 +21,7 @@ from vog.perception.products import Product, attend, best_device, product
 BATCH_TOKENS = {"cpu": 256, "cuda": 16384}
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "quick_gelu": lambda x: F.silu(x.mul_(1.702), inplace=True).mul_(1 / 1.702),
+    "relu": F.relu,
     "gelu": F.gelu,
     "gelu_pytorch_tanh": F.gelu,  # within 0.001 of it, and four times as quick
 }
@@ -34,23 +35,24 @@ class Weights:
     prefix: str
     config: dict[str, Any]
     quick: bool
+    device: torch.device = field(default_factory=best_device)
 
     def __getitem__(self, name: str) -> Tensor:
-        return self.model[self.prefix + name].to(best_device())
+        return self.model[self.prefix + name].to(self.device)
 
     def linear(self, *names: str, quick: bool = False, spiky: bool = False) -> Product:
         """Several layers on one input are computed as one."""
         weights, biases = ([self[f"{name}.{part}"] for name in names] for part in ("weight", "bias"))
         weight = torch.cat(weights) if len(names) > 1 else weights[0]
-        return product(weight, torch.cat(biases), best_device(), quick, spiky)
+        return product(weight.flatten(1), torch.cat(biases), self.device, quick, spiky)
 
     def norm(self, name: str) -> Product:
         weight, bias = self[f"{name}.weight"], self[f"{name}.bias"]
         return lambda x: F.layer_norm(x, weight.shape, weight, bias, self.config["layer_norm_eps"])
 
-    def mlp(self, name: str) -> Product:
-        up = self.linear(f"{name}.fc1", quick=self.quick)
-        down = self.linear(f"{name}.fc2", quick=self.quick, spiky=True)
+    def mlp(self, name: str, first: str = "fc1", second: str = "fc2") -> Product:
+        up = self.linear(f"{name}.{first}", quick=self.quick)
+        down = self.linear(f"{name}.{second}", quick=self.quick, spiky=True)
         activation = ACTIVATIONS[self.config["hidden_act"]]
         return lambda x: down(activation(up(x)))
 
@@ -64,8 +66,8 @@ class _Block:
         self.mlp = weights.mlp(f"{name}.mlp")
 
     def __call__(self, x: Tensor, causal: bool) -> Tensor:
-        qkv = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        x = self.out(attend(qkv, causal, self.quick).transpose(1, 2).flatten(2)).add_(x)
+        q, k, v = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        x = self.out(attend(q, k, v, causal, self.quick).transpose(1, 2).flatten(2)).add_(x)
         return self.mlp(self.norm2(x)).add_(x)
 
 

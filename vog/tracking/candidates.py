@@ -4,7 +4,7 @@ K is keyframes, N regions and M candidates in each, G the keyframes that a link 
 width.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -84,31 +84,49 @@ class Candidates:
                 self.shifts[:, key], self.colours[key] = trail.shifts[[0, -1]], trail.colours
         self.looks /= np.sqrt(np.einsum("kmd,kmd->km", self.looks, self.looks))[..., None] + 1e-6
 
-    @cached_property
-    def link_costs(self) -> np.ndarray:
-        """[K, G, M, M]: [k, g, a, b] leads from candidate a of keyframe k - 1 - g to b of keyframe k."""
+    def _links(self, measure: Callable[[slice, slice, np.ndarray], np.ndarray]) -> np.ndarray:
+        """[K, G, M, M]: [k, g, a, b] leads from candidate a of keyframe k - 1 - g to b of keyframe k.
+
+        `measure` gets the early keyframes, the late ones, and the seconds [..., 1, 1] between them.
+        """
         count, width = self.regions.shape
-        costs = np.full((count, REACH, width, width), np.inf, np.float32)
+        links = np.full((count, REACH, width, width), np.inf, np.float32)
+        for gap in range(1, min(REACH, count - 1) + 1):
+            seconds = (self.times[gap:] - self.times[:-gap]).astype(np.float32)[:, None, None]
+            links[gap:, gap - 1] = measure(slice(None, -gap), slice(gap, None), seconds)
+        return links
+
+    @cached_property
+    def distances(self) -> np.ndarray:
+        """For each link, how far the flow carries either box from the other."""
         gaps = np.diff(self.times).clip(1e-3).astype(np.float32)[:, None, None]
         onward = np.pad(self.shifts[1, :-1] / gaps, ((0, 1), (0, 0), (0, 0)))  # pixels a second
         backward = np.pad(self.shifts[0, 1:] / gaps, ((1, 0), (0, 0), (0, 0)))
-        for gap in range(1, min(REACH, count - 1) + 1):
-            seconds = (self.times[gap:] - self.times[:-gap]).astype(np.float32)[:, None, None]
-            early, late = self.boxes[:-gap], self.boxes[gap:]
-            forwards = _miss(early, onward[:-gap] * seconds, backward[:-gap] * seconds, late)
-            backwards = _miss(late, backward[gap:] * seconds, onward[gap:] * seconds, early).mT
-            # The flow can lose an object from either side, and a camera can follow what the flow cannot.
-            least = np.minimum(np.minimum(forwards, backwards), _distance(early, late) + STILL)
-            distance = (HOPE * least + (1 - HOPE) * (forwards + backwards) / 2) / gap**0.5
-            costs[gap:, gap - 1] = (
-                PLACE_COST * np.log1p(distance)
-                + self.unlikeness(slice(None, -gap), slice(gap, None))
-                + SKIP_COST * (gap - 1)
-            )
-        return costs
 
-    def unlikeness(self, early: int | slice, late: int | slice) -> np.ndarray:
-        """[..., M, M]: what it costs that the candidates of these keyframes look different."""
+        def measure(early: slice, late: slice, seconds: np.ndarray) -> np.ndarray:
+            first, second = self.boxes[early], self.boxes[late]
+            forwards = _miss(first, onward[early] * seconds, backward[early] * seconds, second)
+            backwards = _miss(second, backward[late] * seconds, onward[late] * seconds, first).mT
+            # The flow can lose an object from either side, and a camera can follow what the flow cannot.
+            least = np.minimum(
+                np.minimum(forwards, backwards), distance(first[:, :, None], second[:, None]) + STILL
+            )
+            return HOPE * least + (1 - HOPE) * (forwards + backwards) / 2
+
+        return self._links(measure)
+
+    @cached_property
+    def _unlikenesses(self) -> np.ndarray:
+        return self._links(lambda early, late, _: self.unlikeness(early, late))
+
+    def link_costs(self, distances: np.ndarray) -> np.ndarray:
+        skipped = np.arange(REACH, dtype=np.float32)[:, None, None]
+        return (
+            PLACE_COST * np.log1p(distances / (1 + skipped) ** 0.5) + self._unlikenesses + SKIP_COST * skipped
+        )
+
+    def unlikeness(self, early: slice | tuple[int, slice], late: int | slice) -> np.ndarray:
+        """[..., M, M]: what it costs that the `early` and the `late` candidates look different."""
         colours = colour_distance(self.colours[early], self.colours[late])
         return LOOK_COST * (1 - self.looks[early] @ self.looks[late].mT) + COLOUR_COST * colours
 
@@ -119,15 +137,16 @@ def _miss(boxes: np.ndarray, shifts: np.ndarray, opposite: np.ndarray, targets: 
     What passes in front of an object drags its box along. Then its motion on the `opposite` side tells more.
     """
     coasted = boxes - np.tile(opposite[..., :2] + opposite[..., 2:], 2) / 2
-    return np.minimum(_distance(boxes + shifts, targets), _distance(coasted, targets) + COASTING)
+    carried, kept_on = (distance(moved[:, :, None], targets[:, None]) for moved in (boxes + shifts, coasted))
+    return np.minimum(carried, kept_on + COASTING)
 
 
-def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """[K, M, M] between boxes [K, M, 4]: how far their edges are apart, in their own sides."""
-    total = np.zeros((*a.shape[:2], b.shape[1]), np.float32)
-    for axis in range(2):
-        low, high = a[:, :, None, axis], a[:, :, None, axis + 2]
-        other_low, other_high = b[:, None, :, axis], b[:, None, :, axis + 2]
-        sides = np.sqrt((high - low).clip(1) * (other_high - other_low).clip(1))
-        total += (np.abs(low - other_low) + np.abs(high - other_high)) / sides
-    return total / 2
+def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """How far the edges of boxes [..., 4] are apart, in their own sides. They are broadcast."""
+
+    def along(axis: int) -> np.ndarray:
+        low, high, other_low, other_high = a[..., axis], a[..., axis + 2], b[..., axis], b[..., axis + 2]
+        sides = np.sqrt((high - low).clip(1)) * np.sqrt((other_high - other_low).clip(1))
+        return (np.abs(low - other_low) + np.abs(high - other_high)) / sides
+
+    return (along(0) + along(1)) / 2

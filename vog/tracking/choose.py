@@ -4,20 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vog.data.boxes import iou, share_inside
+from vog.data.boxes import iou
 from vog.tracking.candidates import SAME_OBJECT, Candidates, Shot
 from vog.tracking.chunks import Chunk, Regions
-from vog.tracking.paths import all_paths, best_path
+from vog.tracking.members import members
+from vog.tracking.paths import best_path
 from vog.tracking.tracks import Track, make_track
 
 CANDIDATES, MEMBERS = 8, 24  # regions of a keyframe that are tried for one object, and for several
 FAINT, FAINT_MEMBER = 0.01, 0.1  # below this share of the shot's best score, a region counts against a track
 GAIN = 1.5  # the weight of a log score against the costs
-TAKEN_OVERLAP, HELD = 0.7, 0.7
+TAKEN_OVERLAP = 0.7
 RETURN_COST = 4.0  # of going on after a long absence
 LOYALTY = 2.0  # the weight of looking unlike the keyframe in which the object is surest
 USURPING = 4.0  # the weight of a link's cost beyond about twice that of the best link to its target
-BIRTH_COST = 3.0  # of another member
 
 
 def _gains(candidates: Candidates, faint: float) -> np.ndarray:
@@ -35,28 +35,32 @@ def _free(boxes: np.ndarray, taken: Sequence[Track]) -> np.ndarray:
     return free
 
 
-def _follow(candidates: Candidates, gains: np.ndarray) -> np.ndarray:
+def _follow(candidates: Candidates, gains: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """The best path, held to one object: one likely passer-by would be worth a jump between keyframes."""
 
-    def return_costs(node: int, key: int) -> np.ndarray:
-        left, place = divmod(node, candidates.regions.shape[1])
-        return RETURN_COST + candidates.unlikeness(left, key)[place]
+    def unlike(node: int, keys: int | slice) -> np.ndarray:
+        key, place = divmod(node, gains.shape[1])
+        return candidates.unlikeness((key, slice(place, place + 1)), keys)[..., 0, :]
 
-    # What was already there, beside the object, cannot be where the object went.
-    links = candidates.link_costs
-    cheapest = links.min(2, keepdims=True, initial=RETURN_COST)
-    costs = links + USURPING * (links - 2 * cheapest - 0.5).clip(0)
+    def return_costs(node: int, key: int) -> np.ndarray:
+        return RETURN_COST + unlike(node, key)
+
     path = best_path(gains, costs, return_costs, RETURN_COST)
     surest = int(np.where(path >= 0, gains[range(len(path)), path], -np.inf).argmax())
-    unlike = candidates.unlikeness(surest, slice(None))[:, path[surest]]  # [K, M]
+    strange = unlike(surest * gains.shape[1] + path[surest], slice(None))  # [K, M]
     # Only against the likest candidate, since the object itself turns and the light changes.
-    unlike -= unlike.min(1, keepdims=True, where=np.isfinite(gains), initial=unlike.max())
-    return best_path(gains - LOYALTY * unlike, costs, return_costs, RETURN_COST)
+    strange -= strange.min(1, keepdims=True, where=np.isfinite(gains), initial=strange.max())
+    return best_path(gains - LOYALTY * strange, costs, return_costs, RETURN_COST)
 
 
 def _one_by_one(candidates: Candidates, paths: list[np.ndarray], count: int) -> list[np.ndarray]:
     """`paths`, filled up to `count` with the best ones on other objects."""
+    if len(paths) >= count:
+        return paths
     gains, boxes = _gains(candidates, FAINT), candidates.boxes
+    # What was already there, beside the object, cannot be where the object went.
+    links = candidates.link_costs(candidates.distances)
+    costs = links + USURPING * (links - 2 * links.min(2, keepdims=True, initial=RETURN_COST) - 0.5).clip(0)
     while len(paths) < count:
         for path in paths:
             keys = np.flatnonzero(path >= 0)
@@ -64,20 +68,8 @@ def _one_by_one(candidates: Candidates, paths: list[np.ndarray], count: int) -> 
             gains[keys] = np.where(is_taken, -np.inf, gains[keys])
         if gains.max() == -np.inf:
             break
-        paths = [*paths, _follow(candidates, gains)]
+        paths = [*paths, _follow(candidates, gains, costs)]
     return paths
-
-
-def _members(candidates: Candidates) -> list[np.ndarray]:
-    gains = _gains(candidates, FAINT_MEMBER)
-    overlaps = iou(candidates.boxes[:, :, None], candidates.boxes[:, None]) > SAME_OBJECT
-    for place in range(gains.shape[1]):
-        gains[:, place + 1 :][overlaps[:, place, place + 1 :] & np.isfinite(gains[:, place, None])] = -np.inf
-    # A box around several likelier members is their group, and no member itself.
-    holds = share_inside(candidates.boxes[:, None], candidates.boxes[:, :, None]) > HELD
-    gains[(holds & (gains[:, None] > gains[:, :, None])).sum(2) > 1] = -np.inf
-    # With few keyframes there is little to gain, so a member must cost less.
-    return all_paths(gains, candidates.link_costs, BIRTH_COST * (1 - 0.9 / len(gains)))
 
 
 def choose(
@@ -98,5 +90,8 @@ def choose(
     candidates = Candidates(shot, scores, boxes, CANDIDATES + 2 * (least - 1) if count == 1 else MEMBERS)
     if not candidates.scores.any():
         return []
-    paths = _one_by_one(candidates, [] if count == 1 else _members(candidates)[:count], least)
-    return [make_track(candidates, path) for path in paths]
+    paths = _one_by_one(
+        candidates, [] if count == 1 else members(candidates, _gains(candidates, FAINT_MEMBER))[:count], least
+    )
+    # The members of a group hide each other, and their outlines would hold only what shows.
+    return [make_track(candidates, path, tighten=count == 1) for path in paths]

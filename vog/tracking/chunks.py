@@ -27,6 +27,10 @@ class Regions(Protocol):
     def looks(self) -> np.ndarray:
         """[N, D]: vectors that point alike for regions that look alike"""
 
+    @property
+    def tight(self) -> np.ndarray | None:
+        """[N, 4] in pixels, or NaN: closer boxes of some regions' objects"""
+
 
 @dataclass(frozen=True)
 class Chunk[Found: Regions]:

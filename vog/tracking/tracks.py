@@ -6,8 +6,11 @@ import numpy as np
 
 from vog.data.boxes import iou
 from vog.tracking.candidates import Candidates
+from vog.tracking.chunks import Regions
 
 STEADYING = 0.5  # the weight of a neighbouring keyframe's box, where the flow agrees with it
+TIGHTNESS, TIGHTNESS_BETWEEN = 0.9, 0.5  # the weight of the outliner's box against the detector's
+TIGHT_OVERLAP = 0.75  # a tight box that overlaps a candidate less is of another object, or of a part
 HIDDEN_OVERLAP = 0.3  # an object is hidden at a keyframe where no region overlaps its place this much
 
 
@@ -41,12 +44,28 @@ def _steadied(
     return total / weights
 
 
-def make_track(candidates: Candidates, path: np.ndarray) -> Track:
+def _tightened(boxes: np.ndarray, found: list[Regions], numbers: np.ndarray) -> np.ndarray:
+    """Each box [K, 4] moves to its object's tight one. Those with none follow their neighbours a little."""
+    tight = np.full_like(boxes, np.nan)
+    for box, own, regions in zip(boxes, tight, found, strict=True):
+        if regions.tight is not None:
+            own[:] = regions.tight[np.nan_to_num(iou(box, regions.tight)).argmax()]
+    if not (known := iou(boxes, tight) > TIGHT_OVERLAP).any():
+        return boxes
+    sides = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+    moves = _at(numbers, numbers[known], ((tight - boxes) / sides)[known])
+    return boxes + np.where(known, TIGHTNESS, TIGHTNESS_BETWEEN)[:, None] * moves * sides
+
+
+def make_track(candidates: Candidates, path: np.ndarray, tighten: bool) -> Track:
     """`path` [K] holds a candidate for each keyframe, or -1."""
     shot, keys = candidates.shot, np.flatnonzero(path >= 0)
     chosen, numbers = path[keys], shot.keyframes[keys]
     boxes, (backward, onward) = candidates.boxes[keys, chosen], candidates.shifts[:, keys, chosen]
+    shifts = {-1: backward, 1: onward}
     boxes = _steadied(boxes, (boxes + onward)[:-1], (boxes + backward)[1:], np.diff(keys) == 1)
+    if tighten:
+        boxes = _tightened(boxes, [shot.regions[key] for key in keys], numbers)
 
     # It is taken to come and go halfway between a keyframe that shows it and one that does not.
     halfway = np.r_[shot.frames[0], (shot.keyframes[1:] + shot.keyframes[:-1]) / 2, shot.frames[-1]]
@@ -62,26 +81,22 @@ def make_track(candidates: Candidates, path: np.ndarray) -> Track:
             shown[frames.searchsorted(halfway[key]) : frames.searchsorted(halfway[key + 1], "right")] = False
 
     motions, limit = [], None
+    trusts = {side: iou(boxes + own, np.roll(boxes, -side, 0)) ** 0.5 for side, own in shifts.items()}
     for at, (key, candidate) in enumerate(zip(keys, chosen, strict=True)):
         if (trail := candidates.trails[key]) is None:
             continue
         motions.append(trail.motion[candidate])
         limit = trail.size * 2
-        for side, shift in ((-1, backward[at]), (1, onward[at])):
-            has_other = 0 <= at + side < len(keys)
-            if has_other and keys[at + side] != key + side:
-                continue
-            end = trail.frames[-1 if side > 0 else 0]
-            low, high = sorted((numbers[at], end))
-            part = slice(frames.searchsorted(low), frames.searchsorted(high, "right"))
-            shifts = _at(frames[part], trail.frames, trail.shifts[:, candidate])
-            if (
-                has_other
-            ):  # only the trail's bends are used, since the line between the keyframes cannot drift
-                share = ((frames[part] - numbers[at]) / (end - numbers[at]))[:, None]
-                trust = iou(boxes[at] + shift, boxes[at + side])
-                shifts = trust * (1 - share) * (shifts - share * shift)
-            drawn[part] += shifts
+        reach = slice(frames.searchsorted(trail.frames[0]), frames.searchsorted(trail.frames[-1], "right"))
+        carried = _at(frames[reach], trail.frames, trail.shifts[:, candidate])
+        here = frames[reach].searchsorted(numbers[at])
+        for side, part in (-1, slice(here)), (1, slice(here + 1, None)):
+            if 0 <= at + side < len(keys):
+                # Only the trail's bends count, since the line between two keyframes cannot drift.
+                share = (frames[reach][part, None] - numbers[at]) / (numbers[at + side] - numbers[at])
+                trust = trusts[side][at] * (keys[at + side] == key + side)
+                carried[part] = trust * (1 - share) * (carried[part] - share * shifts[side][at])
+        drawn[reach] += carried
     drawn = drawn.clip(0, limit) if limit else drawn
     shown &= (drawn[:, 2:] > drawn[:, :2]).all(axis=1)
     regions = np.full(len(path), -1)

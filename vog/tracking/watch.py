@@ -10,8 +10,9 @@ import numpy as np
 from PIL import Image
 
 from vog.errors import UserError
-from vog.perception.flow import Step, grey_size, steps, windows
+from vog.perception.flow import grey_size, steps, windows
 from vog.perception.motion import SECONDS, Motion
+from vog.perception.parts import Keyframe
 from vog.tracking.carry import carry, own_motion
 from vog.tracking.chunks import Chunk, Regions, Trail
 from vog.tracking.colours import colours_of
@@ -22,9 +23,11 @@ KEYFRAMES_A_SECOND = 1.0  # on average, at most
 SPARE_KEYFRAMES = 12  # for each video on top of those, which lets a short clip have what it needs
 UNREST_A_KEYFRAME = 0.4
 LONGEST_GAP = 3.0  # seconds between keyframes
+# Seconds between outlined keyframes, by the seconds that are watched. A short clip can afford all of them.
+OUTLINE_GAPS = {4: 0, 16: 3}
 TRAIL_RATE = 26  # a trail holds at most this many frames a second
 
-type Look[Found] = Callable[[Image.Image, Motion | None], Found]
+type Look[Found] = Callable[[Iterable[Keyframe]], Iterable[Found]]
 
 
 class _Budget:
@@ -60,11 +63,12 @@ class _Budget:
 @dataclass(frozen=True)
 class _Moment:
     shot: int
-    frame: Frame
-    step: Step
+    number: int
+    time: float
+    flow: np.ndarray
+    camera: np.ndarray
     change: float
-    is_key: bool
-    motion: Motion | None  # around a keyframe
+    key: Keyframe | None
 
 
 def _moments(video: Video, numbers: range, forced: set[int], density: float) -> Iterator[_Moment]:
@@ -76,7 +80,8 @@ def _moments(video: Video, numbers: range, forced: set[int], density: float) -> 
             yield frame.time, frame.grey(grey_size(video.width, video.height))
 
     budget, shot, settled, has_key = _Budget(len(numbers) / video.rate, density), -1, 0.0, False
-    reach = max(Opening.FADE.value, SECONDS)
+    reach, outlined = max(Opening.FADE.value, SECONDS), -math.inf
+    outline_gap = np.interp(len(numbers) / video.rate, list(OUTLINE_GAPS), list(OUTLINE_GAPS.values()))
     for window, place in windows(openings(steps(greys())), reach, lambda pair: pair[0].time):
         (step, opening), frame, change = window[place], waiting.popleft(), 0.0
         seconds = max(step.time - window[max(place - 1, 0)][0].time, 1e-3)
@@ -95,11 +100,31 @@ def _moments(video: Video, numbers: range, forced: set[int], density: float) -> 
         # A box is better drawn between two keyframes than carried on from the last.
         is_due = budget.due >= (0.4 if is_closing else 1)
         is_key = is_due if has_key else is_last or (density > 0 and step.time >= settled)
-        if is_key := is_key or frame.number in forced:
+        key = None
+        if is_key or frame.number in forced:
             budget.spend()
-            has_key = True
-        motion = Motion.around([step for step, _ in window], place) if is_key else None
-        yield _Moment(shot, frame, step, change, is_key, motion)
+            if len(numbers) > 1 and step.time - outlined >= outline_gap:
+                outlined = step.time
+            motion, has_key = Motion.around([step for step, _ in window], place), True
+            key = Keyframe(Image.fromarray(frame.rgb()), motion, outlined == step.time)
+        yield _Moment(shot, frame.number, frame.time, step.flow, step.camera, change, key)
+
+
+def _seen[Found](moments: Iterator[_Moment], look: Look[Found]) -> Iterator[tuple[_Moment, Found | None]]:
+    """Each moment, with its regions if it is a keyframe. Moments wait here while `look` reads ahead."""
+    waiting: deque[_Moment] = deque()
+
+    def keyframes() -> Iterator[Keyframe]:
+        for moment in moments:
+            waiting.append(moment)
+            if moment.key:
+                yield moment.key
+
+    for found in look(keyframes()):
+        while not waiting[0].key:
+            yield waiting.popleft(), None
+        yield waiting.popleft(), found
+    yield from ((moment, None) for moment in waiting)
 
 
 @dataclass
@@ -113,13 +138,13 @@ class _Stretch:
 
     def extend(self, moment: _Moment, seconds: float, stride: int) -> None:
         if len(self.frames) > 1 and self.frames[-1] - self.frames[-2] < stride:
-            self.frames[-1] = moment.frame.number
-            self.flows[-1] = self.flows[-1] + moment.step.flow
-            self.cameras[-1] = self.cameras[-1] + moment.step.camera
+            self.frames[-1] = moment.number
+            self.flows[-1] = self.flows[-1] + moment.flow
+            self.cameras[-1] = self.cameras[-1] + moment.camera
         else:
-            self.frames.append(moment.frame.number)
-            self.flows.append(moment.step.flow)
-            self.cameras.append(moment.step.camera)
+            self.frames.append(moment.number)
+            self.flows.append(moment.flow)
+            self.cameras.append(moment.camera)
         self.seconds += seconds
 
 
@@ -152,29 +177,28 @@ class _Draft[Found: Regions]:
 
 
 def _chunks[Found: Regions](
-    shot: int, moments: Iterator[_Moment], video: Video, look: Look[Found], most: int
+    shot: int, moments: Iterator[tuple[_Moment, Found | None]], video: Video, most: int
 ) -> Iterator[Chunk[Found]]:
     size, stride = (video.width, video.height), math.ceil(video.rate / TRAIL_RATE)
     draft: _Draft[Found] = _Draft(shot)
     before = after = _Stretch([])
     colours = np.empty(0)  # of the last keyframe's regions
-    for moment in moments:
-        frame = moment.frame
+    for moment, found in moments:
         if draft.frames:
-            after.extend(moment, frame.time - draft.frames[-1][1], stride)
+            after.extend(moment, moment.time - draft.frames[-1][1], stride)
         else:
-            after = _Stretch([frame.number])
-        if moment.is_key:
+            after = _Stretch([moment.number])
+        if moment.key and found is not None:
             if draft.regions:
                 draft.trails.append(_trail(draft.regions[-1].boxes, colours, before, after, size))
             if len(draft.regions) == most:
                 yield draft.chunk()
                 draft = _Draft(shot)
-            before, after = after, _Stretch([frame.number])
-            draft.keyframes.append(frame.number)
-            draft.regions.append(look(Image.fromarray(rgb := frame.rgb()), moment.motion))
-            colours = colours_of(rgb, draft.regions[-1].boxes)
-        draft.frames.append((frame.number, frame.time, moment.change))
+            before, after = after, _Stretch([moment.number])
+            draft.keyframes.append(moment.number)
+            draft.regions.append(found)
+            colours = colours_of(np.asarray(moment.key.picture), found.boxes)
+        draft.frames.append((moment.number, moment.time, moment.change))
     draft.trails.append(_trail(draft.regions[-1].boxes, colours, before, after, size))
     yield draft.chunk()
 
@@ -190,7 +214,7 @@ def watch[Found: Regions](
 ) -> Iterator[Chunk[Found]]:
     """Chunks of 1 to `most` keyframes, which hold each frame from `start` to `end` (seconds) once.
 
-    `look` finds a keyframe's regions. The frame numbers in `keyframes` are among those that it is given, and
+    `look` finds keyframes' regions. The frame numbers in `keyframes` are among those that it is given, and
     `density` multiplies how many others are.
     """
     numbers, forced = video.numbers(start, end), set(map(int, () if keyframes is None else keyframes))
@@ -198,5 +222,6 @@ def watch[Found: Regions](
         raise UserError(
             f"{video.name}: frame {min(outside)} is not among frames {numbers[0]} to {numbers[-1]}."
         )
-    for shot, moments in groupby(_moments(video, numbers, forced, density), lambda moment: moment.shot):
-        yield from _chunks(shot, moments, video, look, most)
+    seen = _seen(_moments(video, numbers, forced, density), look)
+    for shot, moments in groupby(seen, lambda pair: pair[0].shot):
+        yield from _chunks(shot, moments, video, most)
