@@ -211,3 +211,9 @@ def test_a_bad_checkpoint_is_never_random_weights(store, trained, tmp_path):
 def test_other_features_are_refused(trained, tmp_path):
     with pytest.raises(UserError, match=r"widths 6 and 5.*widths 9 and 5"):
         evaluate(str(trained[0]), random_store(tmp_path, proposal_width=9).url)
+
+
+def test_a_command_that_was_refused_does_not_claim_its_folder(ray_cluster, store, tmp_path):
+    with pytest.raises(UserError, match="fewer workers"):
+        train(tiny("train.batch=64"), store, tmp_path, workers=64)
+    assert train(tiny("train.epochs=1"), store, tmp_path)["epoch"] == 1

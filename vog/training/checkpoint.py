@@ -15,6 +15,7 @@ from vog.evaluation.predict import require_held_out
 from vog.model.grounder import Grounder
 from vog.recipes import dotted
 from vog.run import BEST, DESCRIPTION, LAST, Model, Run, as_used, locate, with_code
+from vog.run_format import METRICS
 
 # These change how the work is done and not what it is, so a resumed run may change them.
 FREE_SETTINGS = {
@@ -56,8 +57,8 @@ def prepare_run(
     """The run at `url`, which is made unless the same one is there already."""
     url, parent_url = files.absolute(url), locate(init_from) if init_from else None
     config, notes = as_used(with_code(config), store.layout)
-    if folders.require_ours(url, "a run", DESCRIPTION):
-        run = _same_run(Run.open(url), config, store, parent_url)
+    if folders.require_ours(url, "a run", DESCRIPTION) and _has_begun(run := Run.open(url)):
+        run = _same_run(run, config, store, parent_url)
     else:
         parent = _parent(parent_url, config, store) if parent_url else None
         vocabulary = conventions_of(config).vocabulary(store)
@@ -72,6 +73,11 @@ def prepare_run(
     for note in notes:
         print(note, file=sys.stderr)
     return run
+
+
+def _has_begun(run: Run) -> bool:
+    """A command that was refused, or failed before its first step, has left nothing that is worth keeping."""
+    return bool(run.validations) or any(files.exists(run.file(name)) for name in (LAST, BEST, METRICS))
 
 
 def _parent(url: str, config: Config, store: Store) -> Run:
