@@ -6,7 +6,7 @@ kind: RayJob
 metadata:
   name: vog-train
 spec:
-  entrypoint: vog train vognet-ddp --data s3://BUCKET/stores/gt5 --out s3://BUCKET/runs/first --workers 8
+  entrypoint: vog train vognet-ddp --data s3://BUCKET/stores/gt5 --out s3://BUCKET/runs/first --workers 8 train.batch=512
   backoffLimit: 3 # if the head is lost, the same command resumes the run on a new cluster
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 600
@@ -40,7 +40,7 @@ spec:
       - groupName: gpu
         replicas: 0
         minReplicas: 0
-        maxReplicas: 8
+        maxReplicas: 1 # GPUs in one pod talk directly, and those of several pods over the network
         rayStartParams: {}
         template:
           spec:
@@ -57,11 +57,11 @@ spec:
                 envFrom: *credentials
                 resources:
                   requests: {ephemeral-storage: 50Gi} # a copy of a GT5 store
-                  limits: {cpu: "7", memory: 28Gi, nvidia.com/gpu: "1"}
+                  limits: {cpu: "56", memory: 224Gi, nvidia.com/gpu: "8"}
                 volumeMounts:
                   - {name: shared-memory, mountPath: /dev/shm}
                   - {name: cache, mountPath: /cache}
             volumes:
               # Ray's object store takes 30% of the memory, and NCCL needs some too.
-              - {name: shared-memory, emptyDir: {medium: Memory, sizeLimit: 12Gi}}
+              - {name: shared-memory, emptyDir: {medium: Memory, sizeLimit: 96Gi}}
               - {name: cache, emptyDir: {}}

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Run one vog command on a Ray cluster that lasts as long as the allocation. With vog's environment active:
 #
-#   sbatch cluster/slurm.sh train vognet-ddp --data DATA --out RUN --workers 8
+#   sbatch cluster/slurm.sh train vognet-ddp --data DATA --out RUN --workers 8 train.batch=512
 #
 #SBATCH --job-name=vog
 #SBATCH --nodes=2
