@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 from staged import stage
 
 from vog.data.boxes import iou
+from vog.errors import UserError
 from vog.perception import sam
 from vog.perception.settings import OUTLINER, REVISIONS
 
@@ -39,6 +40,11 @@ def test_masks_are_those_of_transformers(picture, monkeypatch):
     ).pred_masks[0, :, -1]
     ours = [logits for logits, _ in sam.Sam(quick=False).masks(picture, boxes)]
     np.testing.assert_allclose(ours, expected, atol=0.02)
+
+
+def test_a_missing_model_says_how_to_do_without(tmp_path, picture):
+    with pytest.raises(UserError, match=r"could not be loaded.*--no-tighten"):
+        sam.Sam(str(tmp_path)).tighten(picture, np.array([[0, 0, 1.0, 1]]))
 
 
 def test_rough_boxes_become_tight(picture):

@@ -70,6 +70,21 @@ def test_a_hidden_object_has_no_box_and_comes_back_as_itself():
     assert not set(range(22, 30)) & set(track.frames.tolist())
 
 
+def test_an_object_that_leaves_between_keyframes_is_shown_until_it_has_left():
+    world = [stage(2, [(GREEN, block(1 + 5 * max(n - 15, 0), 50))]) for n in range(48)]
+    world = [frame[:, :120] for frame in world]  # its middle crosses the side at frame 35
+    chunks = watched(world, keyframes=[5, 15, 47], density=0)
+    (track,) = choose(chunks, colour_scores(chunks, [0, 1, 0]))
+    assert 34 <= track.frames[-1] <= 40
+
+
+def test_an_edge_at_the_pictures_side_stays_there():
+    frames = [stage(2, [(GREEN, block(60, 0, 60, 50 + 30 * np.sin(n * np.pi / 16)))]) for n in range(17)]
+    chunks = watched(frames, keyframes=[0, 16], density=0)
+    (track,) = choose(chunks, colour_scores(chunks, [0, 1, 0]))
+    assert not track.boxes[:, 1].any()
+
+
 def still(boxes, keys=1, shot=0):
     frames, found = np.arange(keys), Blocks(np.array(boxes, np.float32), np.ones((len(boxes), 3)))
     return Chunk(shot, frames, frames / 2, np.zeros(keys), frames, [found] * keys, [b""] * keys)

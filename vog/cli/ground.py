@@ -69,4 +69,9 @@ def _describe(result: dict[str, Any]) -> list[str]:
     for thing in result["things"]:
         tracks = f"{len(thing['shown'])} track" + "s" * (len(thing["shown"]) > 1)
         lines.append(f"{thing['text']}: {tracks if thing['found'] else 'not found'} ({thing['score']:.2f})")
+    if not any(query["found"] for query in result["queries"]):
+        lines += [
+            "",
+            "No clause was found, so nothing is drawn. A --threshold below its score would draw it.",
+        ]
     return lines

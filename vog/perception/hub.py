@@ -13,12 +13,14 @@ from torch import Tensor
 from vog.errors import UserError
 
 WEIGHTS = "model.safetensors"
+ADVICE = "Give a Hugging Face name (its first use needs the network) or a folder."
 
 
 class Pretrained:
     """`revision` is a commit of its repository, or the hash of a folder's weights. None is today's."""
 
-    def __init__(self, name: str, revision: str | None = None) -> None:
+    def __init__(self, name: str, revision: str | None = None, advice: str = ADVICE) -> None:
+        self.advice = advice
         self.name, self.asked, self.is_folder = name, revision, Path(name).is_dir()
         if self.is_folder and revision and revision != self.revision:
             raise UserError(f"The weights in {name} have changed since they made these features.")
@@ -61,7 +63,5 @@ class Pretrained:
             raise self._unreadable(error) from error
 
     def _unreadable(self, error: Exception) -> UserError:
-        return UserError(
-            f"The model {self.name} could not be loaded: {str(error).splitlines()[0].rstrip('.')}. "
-            "Give a Hugging Face name (its first use needs the network) or a folder."
-        )
+        cause = str(error).splitlines()[0].rstrip(".")
+        return UserError(f"The model {self.name} could not be loaded: {cause}. {self.advice}")

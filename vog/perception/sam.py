@@ -21,6 +21,7 @@ from vog.perception.settings import OUTLINER, REVISIONS
 from vog.perception.tower import Weights
 
 SIZE = 448, 448  # whole windows of the tower
+ADVICE = "Its first use needs the network. --no-tighten, or tighten=False, does without it."
 MARGIN = 0.15  # of a box's sides: how far beyond it the object is looked for
 MEAN, DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 HEADS, DECODER = 8, {"layer_norm_eps": 1e-5, "hidden_act": "relu"}  # which its config.json leaves out
@@ -151,7 +152,7 @@ class Sam:
     """It is loaded when it is first used."""
 
     def __init__(self, name: str = OUTLINER, quick: bool = True) -> None:
-        self.model, self.quick = Pretrained(name, REVISIONS.get(name)), quick
+        self.model, self.quick = Pretrained(name, REVISIONS.get(name), ADVICE), quick
 
     @cached_property
     def masks(self) -> _Masks:

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vog.data.boxes import iou
+from vog.data.boxes import iou, share_inside
 from vog.tracking.candidates import Candidates
 from vog.tracking.chunks import Regions
 
 STEADYING = 0.5  # the weight of a neighbouring keyframe's box, where the flow agrees with it
 TIGHTNESS, TIGHTNESS_BETWEEN = 0.9, 0.5  # the weight of the outliner's box against the detector's
 TIGHT_OVERLAP = 0.75  # a tight box that overlaps a candidate less is of another object, or of a part
+IN_VIEW = 0.3  # of a box lies in the picture while its object counts as there
+BORDER = 0.01  # of a side. An edge this near it is where the picture ends, and not the object
 HIDDEN_OVERLAP = 0.3  # an object is hidden at a keyframe where no region overlaps its place this much
 
 
@@ -67,11 +69,15 @@ def make_track(candidates: Candidates, path: np.ndarray, tighten: bool) -> Track
     if tighten:
         boxes = _tightened(boxes, [shot.regions[key] for key in keys], numbers)
 
-    # It is taken to come and go halfway between a keyframe that shows it and one that does not.
+    # It is taken to come and go halfway between a keyframe that shows it and one that does not,
     halfway = np.r_[shot.frames[0], (shot.keyframes[1:] + shot.keyframes[:-1]) / 2, shot.frames[-1]]
-    span = slice(
-        shot.frames.searchsorted(halfway[keys[0]]), shot.frames.searchsorted(halfway[keys[-1] + 1], "right")
-    )
+    ends = halfway[[keys[0], keys[-1] + 1]]
+    for end in 0, -1:  # unless the flow shows when it crosses the picture's side
+        if trail := candidates.trails[keys[end]]:
+            is_in = share_inside(boxes[end] + trail.shifts[:, chosen[end]], np.r_[0, 0, trail.size]) > IN_VIEW
+            if is_in[trail.frames.searchsorted(numbers[end])] and not is_in[end]:
+                ends[end] = trail.frames[is_in][end]
+    span = slice(shot.frames.searchsorted(ends[0]), shot.frames.searchsorted(ends[1], "right"))
     frames, times = shot.frames[span], shot.times[span]
     drawn = _at(frames, numbers, boxes)
     shown = np.ones(len(frames), bool)
@@ -90,11 +96,12 @@ def make_track(candidates: Candidates, path: np.ndarray, tighten: bool) -> Track
         reach = slice(frames.searchsorted(trail.frames[0]), frames.searchsorted(trail.frames[-1], "right"))
         carried = _at(frames[reach], trail.frames, trail.shifts[:, candidate])
         here = frames[reach].searchsorted(numbers[at])
+        is_own = abs(boxes[at] / limit - [0, 0, 1, 1]) > BORDER
         for side, part in (-1, slice(here)), (1, slice(here + 1, None)):
             if 0 <= at + side < len(keys):
                 # Only the trail's bends count, since the line between two keyframes cannot drift.
                 share = (frames[reach][part, None] - numbers[at]) / (numbers[at + side] - numbers[at])
-                trust = trusts[side][at] * (keys[at + side] == key + side)
+                trust = trusts[side][at] * is_own * (keys[at + side] == key + side)
                 carried[part] = trust * (1 - share) * (carried[part] - share * shifts[side][at])
         drawn[reach] += carried
     drawn = drawn.clip(0, limit) if limit else drawn
