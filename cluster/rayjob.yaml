@@ -1,5 +1,5 @@
 # One training run on a cluster of its own, which goes when the run ends. Set the image and the bucket first.
-# KubeRay cannot include one file in another, so rayClusterSpec repeats raycluster.yaml.
+# KubeRay cannot include one file in another, so rayClusterSpec repeats raycluster.yaml, but for the workers' size.
 # authOptions needs KubeRay 1.6 or later.
 apiVersion: ray.io/v1
 kind: RayJob

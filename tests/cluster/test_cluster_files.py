@@ -39,10 +39,12 @@ def test_kuberay_files_fit_their_schemas(test_data, kind):
 
 def test_the_kuberay_files_agree_and_declare_their_size():
     spec = load("cluster/raycluster.yaml")["spec"]
-    assert load("cluster/rayjob.yaml")["spec"]["rayClusterSpec"] == spec
-    (head,), (group,) = spec["headGroupSpec"]["template"]["spec"]["containers"], spec["workerGroupSpecs"]
-    gpus = int(group["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"])
-    assert {"name": "VOG_MAX_GPUS", "value": str(group["maxReplicas"] * gpus)} in head["env"]
+    job = load("cluster/rayjob.yaml")["spec"]["rayClusterSpec"]
+    assert job | {"workerGroupSpecs": None} == spec | {"workerGroupSpecs": None}
+    for own in spec, job:
+        (head,), (group,) = own["headGroupSpec"]["template"]["spec"]["containers"], own["workerGroupSpecs"]
+        gpus = int(group["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"])
+        assert {"name": "VOG_MAX_GPUS", "value": str(group["maxReplicas"] * gpus)} in head["env"]
 
 
 def test_the_ray_up_file_fits_rays_schema():

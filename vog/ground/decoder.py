@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+import torch
 
 from vog.ground import result
 from vog.ground.acting import best_pair
@@ -28,7 +28,7 @@ OPTIONS = 3  # tracks that are tried for the agent of an action, and for its pat
 
 
 def _probability(logit: float) -> float:
-    return float(f"{expit(logit):.6g}")
+    return float(f"{np.exp(-np.logaddexp(0, -float(logit))):.6g}")
 
 
 @dataclass
@@ -119,9 +119,11 @@ class Decoder:
 
     def _tracks(self, thing: int, stretch: _Stretch, least: int) -> list[Track]:
         """Best first, on objects that no look-alike has."""
-        count, logits = self.question.things[thing][1].count, self.scores.regions[thing, stretch.keys]
-        chances = softmax(logits, 1) if count == 1 else expit(logits)  # if it is there at all
-        chances = chances * expit(self.scores.present[thing, stretch.keys, None])
+        count, scores = self.question.things[thing][1].count, self.scores[stretch.keys]
+        logits, present = torch.from_numpy(scores.regions[thing]), torch.from_numpy(scores.present[thing])
+        chances = (
+            (logits.softmax(1) if count == 1 else logits.sigmoid()) * present.sigmoid()[:, None]
+        ).numpy()
         taken = [one for other, own in stretch.tracks.items() if self._is_rival(thing, other) for one in own]
         follow = partial(choose, stretch.chunks, chances, count, least=least)
         return follow(taken) or follow()
