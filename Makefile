@@ -4,7 +4,7 @@ TORCH ?=
 BIN := .venv/bin
 # WRAP is a command to run the tests under. Much of their time is spent waiting for Ray, so two halves run at once.
 PYTEST = $(WRAP) $(BIN)/python -m pytest -p no:cacheprovider
-FIRST_HALF := tests/asrl tests/cluster tests/index tests/language
+FIRST_HALF := tests/asrl tests/cluster tests/index tests/language tests/test_bench.py tests/test_synth.py
 
 .PHONY: setup demo test first-half second-half lint gpu
 setup: .venv/installed
