@@ -25,8 +25,7 @@ def picture():
 
 @torch.no_grad()
 def test_masks_are_those_of_transformers(picture, monkeypatch):
-    side = 256  # which leaves windows to be padded
-    monkeypatch.setattr(sam, "SIZE", (side, side))
+    side, _ = sam.SIZE
     monkeypatch.setattr(sam, "MARGIN", 10)
     config = transformers.Sam2Config.from_pretrained(OUTLINER, revision=REVISIONS[OUTLINER])
     config.prompt_encoder_config.image_size = side

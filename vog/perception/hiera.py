@@ -25,25 +25,20 @@ class _Block:
         self.heads, self.window, self.quick = heads, window, weights.quick
         self.norm1, self.norm2 = weights.norm(f"{name}.layer_norm1"), weights.norm(f"{name}.layer_norm2")
         self.qkv = weights.linear(f"{name}.attn.qkv", quick=weights.quick)
-        self.padding = weights[f"{name}.attn.qkv.bias"]  # what that layer makes of zeros
         self.out = weights.linear(f"{name}.attn.proj", quick=weights.quick)
         self.widen = weights.linear(f"{name}.proj", quick=weights.quick) if halves else None
         self.mlp = weights.mlp(f"{name}.mlp", "proj_in", "proj_out")
 
     def __call__(self, x: Tensor) -> Tensor:
         normed = self.norm1(x)
-        qkv, (height, width, _) = self.qkv(normed), x.shape
-        rows, columns = self.window or height, self.window or width
-        if height % rows or width % columns:
-            qkv = F.pad(qkv - self.padding, (0, 0, 0, -width % columns, 0, -height % rows)) + self.padding
-        q, k, v = qkv.chunk(3, -1)
+        rows, columns = self.window or x.shape[0], self.window or x.shape[1]
+        q, k, v = self.qkv(normed).chunk(3, -1)
         k, v = (_windows(part, rows, columns, self.heads) for part in (k, v))
         if self.widen:
             x, q, rows, columns = _halved(self.widen(normed)), _halved(q), rows // 2, columns // 2
         seen = attend(_windows(q, rows, columns, self.heads), k, v, quick=self.quick)
         seen = seen.unflatten(2, (rows, columns)).unflatten(0, (len(q) // rows, -1))
-        seen = seen.permute(0, 3, 1, 4, 2, 5).reshape(q.shape)[: x.shape[0], : x.shape[1]]
-        x = self.out(seen).add_(x)
+        x = self.out(seen.permute(0, 3, 1, 4, 2, 5).reshape(q.shape)).add_(x)
         return self.mlp(self.norm2(x)).add_(x)
 
 
@@ -62,7 +57,10 @@ class Hiera:
             self.stages.append(blocks)
 
     def __call__(self, pixels: Tensor) -> list[Tensor]:
-        """From [height, width, 3], the tokens [H, W, D] of each stage: one to 4, 8, 16 and 32 pixels."""
+        """From [height, width, 3], the tokens [H, W, D] of each stage: one to 4, 8, 16 and 32 pixels.
+
+        Both sides must hold whole windows at every stage, as multiples of 224 do.
+        """
         x = F.conv2d(pixels[None].permute(0, 3, 1, 2), *self.patches, stride=4, padding=3)
         repeats = (size // side for size, side in zip(x.shape, self.window_positions.shape, strict=True))
         x += F.interpolate(self.positions, x.shape[2:], mode="bicubic") + torch.tile(

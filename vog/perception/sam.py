@@ -6,7 +6,7 @@ N is boxes, T the picture's tokens in H rows and W columns, P a prompt's tokens,
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from vog.perception.hiera import Hiera
 from vog.perception.hub import Pretrained
-from vog.perception.products import attend
+from vog.perception.products import Product, attend
 from vog.perception.settings import OUTLINER, REVISIONS
 from vog.perception.tower import Weights
 
@@ -76,45 +76,63 @@ def _extent(logits: np.ndarray) -> tuple[float, float]:
     )
 
 
+def _in_a_row(first: Weights, name: str, second: Weights, other: str) -> Product:
+    """Two linear layers as one."""
+    weight = second[f"{other}.weight"].flatten(1) @ first[f"{name}.weight"].flatten(1)
+    return partial(F.linear, weight=weight, bias=second.linear(other)(first[f"{name}.bias"]))
+
+
+def _doubling(weights: Weights, name: str) -> Product:
+    """From [H, W, D] to [2 H, 2 W, less]."""
+    weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+
+    def doubled(x: Tensor) -> Tensor:
+        x = (x @ weight.flatten(1)).unflatten(2, weight.shape[1:])
+        return x.permute(0, 3, 1, 4, 2).flatten(2, 3).flatten(0, 1) + bias
+
+    return doubled
+
+
 class _Masks:
     def __init__(self, model: Pretrained, quick: bool) -> None:
         config = model.settings()["vision_config"]["backbone_config"]
         self.tower = Hiera(Weights(model, "vision_encoder.backbone.", config, quick))
-        self.neck = Weights(model, "vision_encoder.neck.convs.", config, quick)
-        self.prompt = Weights(model, "prompt_encoder.", config, quick)
-        self.own = own = Weights(model, "mask_decoder.", DECODER, quick)
+        neck = Weights(model, "vision_encoder.neck.convs.", config, quick)
+        prompt = Weights(model, "prompt_encoder.", config, quick)
+        own = Weights(model, "mask_decoder.", DECODER, quick)
+        finer = (_in_a_row(neck, str(3 - n), own, f"conv_s{n}") for n in range(2))
+        self.neck = [*finer, neck.linear("1"), neck.linear("0")]  # by stage
+        self.frequencies = prompt["shared_embedding.positional_embedding"]
+        self.corners = prompt["point_embed.weight"][2:]
+        self.doublings = [_doubling(own, f"upscale_conv{n}") for n in (1, 2)]
+        self.doubled_norm = own.norm("upscale_layer_norm")
         self.layers = [_Exchange(own, number) for number in range(2)]
         self.last = _Attention(own, "transformer.final_attn_token_to_image")
         self.last_norm = own.norm("transformer.layer_norm_final_attn")
         asked = [own[f"{name}.weight"] for name in ("obj_score_token", "iou_token", "mask_tokens")]
-        self.around = torch.cat(asked), self.prompt["not_a_point_embed.weight"]  # a box's corners
+        self.around = torch.cat(asked), prompt["not_a_point_embed.weight"]  # a box's corners
         names = "proj_in", "layers.0", "proj_out"
         self.drawing = [own.linear(f"output_hypernetworks_mlps.3.{name}") for name in names]
-        self.blank = self.prompt["no_mask_embed.weight"] + model["no_memory_embedding"].to(own.device)
+        self.blank = prompt["no_mask_embed.weight"] + model["no_memory_embedding"].to(own.device)
 
     def _embed_places(self, shares: Tensor) -> Tensor:
         """[..., 2] to [..., D]"""
-        angles = 2 * math.pi * (2 * shares - 1) @ self.prompt["shared_embedding.positional_embedding"]
+        angles = 2 * math.pi * (2 * shares - 1) @ self.frequencies
         return torch.cat([angles.sin(), angles.cos()], -1)
 
-    def _see(self, picture: Image.Image) -> tuple[Tensor, ...]:
+    def _see(self, picture: Image.Image) -> tuple[Tensor, Tensor, Tensor]:
         """Tokens [H, W, D], and finer ones [2 H, 2 W, D / 4] and [4 H, 4 W, D / 8]."""
         pixels = torch.from_numpy(np.array(picture.resize(SIZE, Image.Resampling.BILINEAR)))
         mean, deviation = self.blank.new_tensor([MEAN, DEVIATION])
         stages = self.tower((pixels.to(mean) - mean) / deviation)
-        coarse, tokens = (self.neck.linear(str(n))(stages[3 - n]) for n in range(2))
-        finer = []
-        for n in 1, 0:  # two linear layers in a row are one
-            second = self.own.linear(f"conv_s{n}")
-            weight = self.own[f"conv_s{n}.weight"].flatten(1) @ self.neck[f"{3 - n}.weight"].flatten(1)
-            finer.append(F.linear(stages[n], weight, second(self.neck[f"{3 - n}.bias"])))
-        return tokens + coarse.repeat_interleave(2, 0).repeat_interleave(2, 1) + self.blank, *finer
+        finest, fine, tokens, coarse = (layer(x) for layer, x in zip(self.neck, stages, strict=True))
+        return tokens + coarse.repeat_interleave(2, 0).repeat_interleave(2, 1) + self.blank, fine, finest
 
     def _read(self, tokens: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """For each box [N, 4]: its view [N, H, W, D] of the tokens, and its mask's weights [N, D / 8]."""
         rows, columns = ((torch.arange(count).to(tokens) + 0.5) / count for count in tokens.shape[:2])
         places = self._embed_places(torch.cartesian_prod(rows, columns).flip(1))
-        corners = self._embed_places(boxes.view(-1, 2, 2)) + self.prompt["point_embed.weight"][2:]
+        corners = self._embed_places(boxes.view(-1, 2, 2)) + self.corners
         before, after = (x.expand(len(boxes), -1, -1) for x in self.around)
         x = prompts = torch.cat([before, corners, after], 1)
         views = tokens.flatten(0, 1)[None]
@@ -125,12 +143,6 @@ class _Masks:
         first, second, last = self.drawing
         return views.unflatten(1, tokens.shape[:2]), last(second(first(x).relu()).relu())
 
-    def _doubled(self, x: Tensor, number: int) -> Tensor:
-        """[H, W, D] to [2 H, 2 W, less]"""
-        weight, bias = (self.own[f"upscale_conv{number}.{part}"] for part in ("weight", "bias"))
-        x = (x @ weight.flatten(1)).unflatten(2, weight.shape[1:])
-        return x.permute(0, 3, 1, 4, 2).flatten(2, 3).flatten(0, 1) + bias
-
     def __call__(self, picture: Image.Image, boxes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Around each box [N, 4]: the logits that cells show its object, and the box of those cells."""
         tokens, fine, finest = self._see(picture)
@@ -138,14 +150,14 @@ class _Masks:
         grid, margins = np.array(tokens.shape[1::-1]), MARGIN * (boxes[:, 2:] - boxes[:, :2])
         lows = np.floor((boxes[:, :2] - margins) * grid).clip(0, grid - 1)
         highs = np.ceil((boxes[:, 2:] + margins) * grid).clip(lows + 1, grid)
-        norm = self.own.norm("upscale_layer_norm")
+        first, second = self.doublings
         for view, drawing, area in zip(views, drawings, np.hstack([lows, highs]).astype(int), strict=True):
             x, *finer = (
                 whole[n * area[1] : n * area[3], n * area[0] : n * area[2]]
                 for whole, n in ((view, 1), (fine, 2), (finest, 4))
             )
-            x = F.gelu(norm(self._doubled(x, 1) + finer[0]))
-            yield (F.gelu(self._doubled(x, 2) + finer[1]) @ drawing).cpu().numpy(), area / np.tile(grid, 2)
+            x = F.gelu(self.doubled_norm(first(x) + finer[0]))
+            yield (F.gelu(second(x) + finer[1]) @ drawing).cpu().numpy(), area / np.tile(grid, 2)
 
 
 class Sam:
